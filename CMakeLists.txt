@@ -1,0 +1,54 @@
+cmake_minimum_required(VERSION 3.18)
+project(sard VERSION 0.1.0 LANGUAGES C)
+
+option(SARD_TESTS "Build the C tests" OFF)
+option(SARD_WERROR "Treat warnings as errors" OFF)
+set(SARD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g1 -ftree-vectorize")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Implicit contraction would let the compiler change which bits a sum has.
+add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wvla
+    -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral
+    -Wno-missing-field-initializers $<$<BOOL:${SARD_WERROR}>:-Werror>)
+add_compile_definitions(_GNU_SOURCE SARD_VERSION_TEXT="${PROJECT_VERSION}")
+if(SARD_SANITIZE)
+    set(CMAKE_C_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer")
+    add_compile_options(-fsanitize=${SARD_SANITIZE} -fno-sanitize-recover=all)
+    add_link_options(-fsanitize=${SARD_SANITIZE})
+endif()
+
+include(cmake/dependencies.cmake)
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+add_library(sard_objects OBJECT ${library_sources})
+target_include_directories(sard_objects PUBLIC include PRIVATE src)
+target_link_libraries(sard_objects PUBLIC sard_dependencies)
+include(cmake/kernels.cmake OPTIONAL)
+
+add_library(sard_shared SHARED)
+add_library(sard_static STATIC)
+target_link_libraries(sard_shared PRIVATE sard_objects)
+target_link_libraries(sard_static PUBLIC sard_objects)
+target_include_directories(sard_shared INTERFACE include)
+set_target_properties(sard_shared sard_static PROPERTIES OUTPUT_NAME sard)
+set_target_properties(sard_shared PROPERTIES VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR})
+
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
+if(command_sources)
+    add_executable(sard ${command_sources})
+    target_link_libraries(sard PRIVATE sard_static)
+endif()
+
+if(SARD_TESTS)
+    enable_testing()
+    add_subdirectory(tests/c)
+endif()

@@ -1,0 +1,204 @@
+// The one graph: ONNX, with names resolved to pointers.
+//
+// Everything lives in the model's arena. A node in a nested graph points straight at the outer
+// values that it reads, and is listed among their uses.
+#pragma once
+
+#include "base/arena.h"
+#include "base/memory.h"
+#include "base/weight.h"
+
+typedef struct Model Model;
+typedef struct Graph Graph;
+typedef struct Node Node;
+typedef struct Value Value;
+
+// What a file says about a value. Its dimension names prove nothing.
+typedef struct {
+    DataType type; // TYPE_UNDEFINED when not given, and for sequences, maps and optionals
+    bool is_tensor;
+    int rank;                        // may be RANK_UNKNOWN
+    Dim dims[MAX_RANK];              // sizes or DIM_UNKNOWN
+    const char *dim_names[MAX_RANK]; // NULL where there is none
+} Declaration;
+
+typedef struct Use {
+    Node *node;
+    int index;
+    struct Use *next;
+} Use;
+
+struct Value {
+    const char *name;
+    int id; // unique in the model, below model->value_count: an index for side tables
+    Graph *graph;
+    Node *producer;              // NULL for inputs and initializers
+    const Weight *weight;        // an initializer's; shared with clones
+    bool is_input;               // with a weight, that is only a default
+    Use *uses;                   // by nodes, at any depth
+    int output_listings;         // how often a graph lists it as an output
+    const Declaration *declared; // as an input or in value_info; may be NULL
+    Tensor fact;                 // what infer_shapes proved; unknown before that
+};
+
+// The numbers are those of ONNX. Other kinds are kept for writing only.
+typedef enum {
+    ATTRIBUTE_FLOAT = 1,
+    ATTRIBUTE_INT = 2,
+    ATTRIBUTE_STRING = 3,
+    ATTRIBUTE_TENSOR = 4,
+    ATTRIBUTE_GRAPH = 5,
+    ATTRIBUTE_FLOATS = 6,
+    ATTRIBUTE_INTS = 7,
+    ATTRIBUTE_STRINGS = 8,
+} AttributeKind;
+
+typedef struct {
+    const char *name;
+    AttributeKind kind;
+    size_t count; // of a list
+    union {
+        float real;
+        int64_t integer;
+        Span text;
+        const Weight *tensor;
+        Graph *graph;
+        const float *reals;
+        const int64_t *integers;
+        const Span *texts;
+    };
+} Attribute;
+
+struct Node {
+    const char *op_type;
+    const char *domain; // "" for standard operators, however the file spells that
+    int opset;          // the version of its domain that gives it meaning; nodes may differ
+    const char *name;   // may be NULL
+    Value **inputs;     // NULL where omitted; change them through node_set_input
+    int input_count;
+    Value **outputs; // NULL where omitted
+    int output_count;
+    Attribute *attributes;
+    int attribute_count;
+    Graph *graph; // NULL once removed
+    Node *previous, *next;
+};
+
+typedef struct {
+    Value *value;
+    const Declaration *declared; // may be NULL
+} GraphOutput;
+
+struct Graph {
+    Model *model;
+    Node *parent; // the node that holds this graph; NULL at the top
+    const char *name;
+    ARRAY(Value *) inputs;
+    ARRAY(GraphOutput) outputs;
+    ARRAY(Value *) initializers;
+    Node *first, *last; // in an order that they can run in
+};
+
+typedef struct {
+    const char *domain;
+    int version;
+} OpsetImport;
+
+typedef struct {
+    const char *key;
+    Span value;
+} Metadata;
+
+struct Model {
+    Arena arena; // also owns the mappings that weights point into
+    int64_t ir_version;
+    const char *producer_name, *producer_version; // may be NULL
+    ARRAY(OpsetImport) opsets;
+    ARRAY(Metadata) metadata;
+    Graph *graph;
+    int value_count;
+};
+
+enum { MAX_GRAPH_DEPTH = 32 };
+
+// ---- Models
+
+// With an empty top graph.
+Status model_create(Model **model);
+void model_free(Model *model);
+// A copy to rewrite. It borrows weights and text from `source`, which must outlive it.
+Status model_clone(const Model *source, Model **copy);
+
+static inline void model_release(Model **model) {
+    model_free(*model);
+}
+#define SCOPED_MODEL SCOPED(model_release)
+
+// 0 when the domain is not imported.
+int model_opset(const Model *model, const char *domain);
+Status model_set_opset(Model *model, const char *domain, int version);
+// NULL when absent. Setting copies key and value.
+const Span *model_metadata(const Model *model, const char *key);
+Status model_set_metadata(Model *model, const char *key, Span value);
+
+// ---- Reading
+
+// The constant behind a value, or NULL. An input's default is no constant.
+static inline const Weight *value_constant(const Value *value) {
+    return value && !value->is_input ? value->weight : NULL;
+}
+
+// The node that reads a value, if it is read exactly once and is no graph's output; or NULL.
+Node *value_sole_reader(const Value *value);
+
+static inline bool value_is_unused(const Value *value) {
+    return !value->uses && value->output_listings == 0;
+}
+
+// NULL past the end too.
+static inline Value *node_input(const Node *node, int index) {
+    return index < node->input_count ? node->inputs[index] : NULL;
+}
+
+static inline Value *node_output(const Node *node, int index) {
+    return index < node->output_count ? node->outputs[index] : NULL;
+}
+
+// Whether it is that standard operator. False for NULL.
+bool node_is(const Node *node, const char *op_type);
+
+// NULL, or the fallback, when the attribute is absent or of another kind.
+const Attribute *node_attribute(const Node *node, const char *name, AttributeKind kind);
+int64_t node_int(const Node *node, const char *name, int64_t fallback);
+float node_float(const Node *node, const char *name, float fallback);
+Span node_string(const Node *node, const char *name, const char *fallback);
+
+// The position of a named input or output, or -1.
+int graph_find_input(const Graph *graph, const char *name);
+int graph_find_output(const Graph *graph, const char *name);
+
+// Visits a graph and those nested in it, the inner ones first. Stops at a failure.
+Status graph_walk(Graph *graph, Status (*visit)(Graph *graph, void *context), void *context);
+
+// Visits each value of the node's own or an outer graph that the node reads: its inputs, and what
+// its subgraphs capture or return. A value may come more than once. Stops at a failure.
+Status node_visit_reads(const Node *node, Status (*visit)(Value *value, void *context),
+                        void *context);
+
+// ---- Changing (builder.h adds nodes and values)
+
+Status node_set_input(Node *node, int index, Value *value);
+// Adds or replaces, copying lists and text.
+Status node_set_attribute(Node *node, Attribute attribute);
+// Unlinks a node and drops its uses, those inside its subgraphs too. Its own `next` and
+// `previous` stay, so that a loop over the graph can go on from it.
+void node_remove(Node *node);
+// Makes every reader of `old` read `replacement`, except the replacement's own producer. A graph
+// output keeps its name, through an Identity. `replacement` must be defined before those readers.
+Status value_replace(Value *old, Value *replacement);
+// Turns the output of a node into an initializer, copying the view but not the data.
+Status value_make_constant(Value *value, Weight weight);
+// Drops outputs whose flag is false.
+void graph_keep_outputs(Graph *graph, const bool *keep);
+// Puts the nodes back in an order that they can run in, moving as few as it can. Refuses a cycle.
+Status graph_sort(Graph *graph);

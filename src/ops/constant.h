@@ -1,0 +1,38 @@
+// A weight, with the copies of it that operators have asked for. Shared between threads.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/weight.h"
+
+// How a copy is arranged, precision included.
+typedef enum {
+    LAYOUT_PLAIN,             // a tensor's data
+    LAYOUT_PANELS,            // the right side of a float32 product
+    LAYOUT_PANELS_TRANSPOSED, // the same, of the transposed matrix
+    LAYOUT_CONVOLUTION,
+    LAYOUT_INTEGER_PANELS,
+    LAYOUT_COUNT,
+} Layout;
+
+typedef struct {
+    Weight weight;
+    _Atomic(void *) copies[LAYOUT_COUNT];
+    // Set once a run that read it has ended. Packing pays only from the second run on, so the
+    // first answer does not wait for it.
+    atomic_bool reused;
+} Constant;
+
+// NULL until that copy is published.
+static inline const void *constant_copy(Constant *constant, Layout layout) {
+    return atomic_load_explicit(&constant->copies[layout], memory_order_acquire);
+}
+
+// Takes over a finished copy from mem_alloc_aligned and gives back the weight's mapped pages.
+// Returns the copy to use, which is another thread's if that was first.
+const void *constant_publish(Constant *constant, Layout layout, void *copy);
+
+// The weight as a tensor, copied once if it cannot be used where it lies.
+Status constant_tensor(Constant *constant, Tensor *tensor);
+
+void constant_free_copies(Constant *constant);

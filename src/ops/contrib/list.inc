@@ -1,0 +1,1 @@
+// Operators of other vendors' domains.

@@ -1,0 +1,1 @@
+// Operators on tensors of any type: elementwise, reductions, indexing, shapes, control flow.

@@ -1,0 +1,1 @@
+// Operators that plans use to skip rows.

@@ -1,0 +1,1 @@
+// Operators on the tuned kernels: products, attention, normalisation, convolution.

@@ -1,0 +1,28 @@
+// Runs a plan. An executor owns all that changes, and serves one thread at a time.
+#pragma once
+
+#include "base/team.h"
+#include "runtime/plan.h"
+
+typedef struct Executor Executor;
+
+// The plan and the team must outlive it. `team` may be NULL, or shared with other executors that
+// the same thread runs.
+Status executor_create(const Plan *plan, Team *team, Executor **executor);
+void executor_free(Executor *executor);
+
+// `inputs` has a tensor for each input of plan_graph, in order; TYPE_UNDEFINED asks for its
+// default. Types and shapes are checked against the declarations, and int32 is widened where the
+// graph wants int64. The outputs, in order, last until the next run and may point into the inputs.
+Status executor_run(Executor *executor, const Tensor *inputs, const Tensor **outputs);
+
+typedef struct {
+    const char *op_type;
+    size_t calls;
+    double seconds; // without the subgraphs that it ran
+} OperatorTime;
+
+// From now on, times each operator.
+void executor_start_profile(Executor *executor);
+// The totals so far, the longest first, valid until the next run.
+const OperatorTime *executor_profile(Executor *executor, size_t *count);

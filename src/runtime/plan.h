@@ -1,0 +1,33 @@
+// A model made ready to run on this machine. Immutable, and shared between threads.
+#pragma once
+
+#include "graph/graph.h"
+
+typedef struct Plan Plan;
+
+// The packed copies of a model's weights, which all of its plans share.
+typedef struct WeightStore WeightStore;
+Status weight_store_create(WeightStore **store);
+void weight_store_free(WeightStore *store);
+
+typedef struct {
+    // Run the nodes as written, with no rewrite but the inlining of functions.
+    bool literal;
+    // The caller vouches that what it reads does not depend on rows that attention masks out, so
+    // those may come back as zeros.
+    bool real_tokens_only;
+    // The outputs to compute, by name; none means all.
+    const char *const *outputs;
+    size_t output_count;
+} PlanOptions;
+
+// Refuses a model with one message that lists all that sard lacks for it.
+Status plan_check_support(const Model *model);
+
+// The model and the store must outlive the plan. `store` and `options` may be NULL.
+Status plan_create(const Model *model, WeightStore *store, const PlanOptions *options, Plan **plan);
+void plan_free(Plan *plan);
+
+// The rewritten graph that runs. It has the model's inputs, and the chosen outputs in the model's
+// order.
+const Graph *plan_graph(const Plan *plan);
