@@ -1,0 +1,10 @@
+// All the portable rewrites that a plan starts from.
+#pragma once
+
+#include "graph/graph.h"
+
+// Folds constants, drops nodes that do nothing, merges equal ones, raises LayerNormalization,
+// RMSNormalization, Gelu and Attention from their spellings, prunes, and leaves a fresh fact on
+// every value. Functions must be inlined and vendor operators expanded first. The result may mix
+// opsets, so it is for running, not for saving.
+Status simplify_model(Model *model);
