@@ -1,0 +1,98 @@
+// Pure functions on buffers, in one table per instruction set. docs/kernels.md has the contracts.
+#pragma once
+
+#include "base/tensor.h"
+
+typedef enum {
+    ACTIVATION_NONE,
+    ACTIVATION_RELU,
+    ACTIVATION_GELU,
+    ACTIVATION_GELU_TANH,
+    ACTIVATION_TANH,
+    ACTIVATION_SILU,
+} Activation;
+
+// What happens to finished sums: activation(sum * scale + bias) + residual. Zeroed does nothing.
+typedef struct {
+    const float *scale, *bias; // per column; each may be NULL
+    const float *residual;     // may be NULL
+    size_t residual_stride;
+    bool residual_first; // add it before the activation instead
+    Activation activation;
+} Epilogue;
+
+// The same epilogue for the part of the output that starts at that row and column.
+static inline Epilogue epilogue_at(Epilogue epilogue, size_t row, size_t column) {
+    if (epilogue.scale) epilogue.scale += column;
+    if (epilogue.bias) epilogue.bias += column;
+    if (epilogue.residual) epilogue.residual += row * epilogue.residual_stride + column;
+    return epilogue;
+}
+
+enum { TILE_ROWS = 6, MAX_PANEL_WIDTH = 64 };
+
+// Some rows times one panel: `depth` rows of panel_width floats each. Strides count floats.
+typedef struct {
+    size_t rows, depth, columns; // columns is at most panel_width
+    const float *left;
+    size_t left_stride;
+    const float *panel;
+    float *out;
+    size_t out_stride;
+    bool resume;              // go on from the sums in `out`
+    const Epilogue *epilogue; // may be NULL
+    const float *next_panel;  // as many bytes as this one has are prefetched from it; may be NULL
+} PanelProduct;
+
+// Runs of consecutive numbers, at any alignment: the rows or the columns of a matrix.
+typedef struct {
+    const void *data;
+    DataType type;        // float32, float16 or bfloat16
+    size_t stride;        // in elements
+    const int32_t *index; // line i lies index[i] strides from `data`; NULL for i strides
+} Lines;
+
+// Copies a [depth, columns] matrix into panels that lie panel_stride floats apart.
+typedef void PackKernel(const Lines *lines, size_t depth, size_t columns, float *panels,
+                        size_t panel_stride);
+
+// `y` may be `x`, here and in the normalisations.
+typedef void ArrayKernel(const float *x, float *y, size_t count);
+
+// (x - mean) / sqrt(variance + epsilon) * scale + bias
+typedef struct {
+    const float *scale, *bias; // per element; each may be NULL
+    float epsilon;
+    bool keep_mean; // takes the mean as zero, which makes it RMS normalisation
+} Normalization;
+
+typedef struct {
+    float mean, inverse_deviation;
+} Moments;
+
+typedef struct {
+    const char *name;
+    size_t lanes, panel_width;
+
+    ArrayKernel *exp, *log, *erf, *tanh, *sigmoid, *gelu, *gelu_tanh;
+    // Over one row. A row of nothing but -infinity gives NaN, as ONNX defines them.
+    ArrayKernel *softmax, *log_softmax;
+    // softmax(scores * scale + bias) in place, with zeros for a row that is all -infinity. The
+    // scores have room for whole vectors, whose spare lanes become zero. `bias` may be NULL.
+    void (*weigh_scores)(float *scores, size_t count, float scale, const float *bias);
+    Moments (*normalize)(const float *x, float *y, size_t count, const Normalization *how);
+
+    PackKernel *pack_rows, *pack_columns; // by what the lines are
+    void (*multiply)(const PanelProduct *product);
+    void (*finish)(const Epilogue *epilogue, float *out, size_t stride, size_t rows,
+                   size_t columns);
+} Kernels;
+
+// The table in use: the one that SARD_ISA names, or else the best that this processor runs.
+const Kernels *kernels(void);
+
+// Fails if SARD_ISA names an unknown or unavailable instruction set. Call it before any work.
+Status kernels_check(void);
+
+// The tables that this processor runs, best first; NULL past the last.
+const Kernels *kernels_available(size_t index);
