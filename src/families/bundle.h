@@ -1,0 +1,103 @@
+// A model as users name it: a graph, and all that the text tasks need to know about it.
+#pragma once
+
+#include "base/progress.h"
+#include "families/task.h"
+#include "graph/graph.h"
+#include "text/tokenizer.h"
+
+// config.json's problem_type.
+typedef enum {
+    PROBLEM_UNSPECIFIED,
+    PROBLEM_SINGLE_LABEL,
+    PROBLEM_MULTI_LABEL,
+    PROBLEM_REGRESSION,
+} ProblemType;
+
+// What sentence-transformers' CrossEncoder applies to the logits. Unspecified, that is a sigmoid
+// for one label and nothing for more.
+typedef enum {
+    SCORE_UNSPECIFIED,
+    SCORE_IDENTITY,
+    SCORE_SIGMOID,
+    SCORE_UNSUPPORTED, // reranking must refuse the model
+} ScoreActivation;
+
+typedef struct {
+    const char *name, *text;
+} Prompt;
+
+// What a graph does not say about itself. Zeroed knows nothing.
+typedef struct {
+    Task task;
+    const char *model_type; // may be NULL
+    // The name in the graph of the input or output that has each role, or NULL. A model without a
+    // mask must not be given padding.
+    const char *tensors[ROLE_COUNT];
+
+    // One for each logit of a classifier. A foreign graph may have none.
+    const char **labels;
+    size_t label_count;
+    ProblemType problem_type;
+    ScoreActivation score_activation;
+
+    size_t position_limit; // the most tokens that the position table holds; 0 when unknown
+
+    // The settings of a sentence-transformers model.
+    size_t sentence_limit; // 0 when there is none
+    bool lower_case;       // texts are lower-cased before the tokenizer sees them
+    Prompt *prompts;
+    size_t prompt_count;
+    const char *default_prompt; // the name of the one to apply unasked, or NULL
+    bool pooling_skips_prompt;  // the graph cannot do that, so a prompt must be refused
+    size_t truncate_dim;        // embeddings are cut to this many numbers; 0 to keep all
+} Description;
+
+// Immutable, and shared between threads.
+typedef struct {
+    // From a checkpoint it holds the large operators and is not lowered: save it with export_bundle.
+    const Model *model;
+    bool from_checkpoint;
+    const char *name; // as opened, for messages
+    Description about;
+    struct BundleParts *parts;
+} Bundle;
+
+// Zeroed opens the model as it is.
+typedef struct {
+    // Picks a checkpoint's head. An ONNX graph that was made for another task is refused.
+    Task task;
+    const char *revision;
+    Progress progress; // must last as long as the bundle, which fetches its tokenizer on first use
+    // Parts from elsewhere: each a file, a folder or a hub name.
+    const char *weights, *config, *tokenizer;
+} BundleOptions;
+
+// `name` is a hub name, a checkpoint folder, an exported folder, an ONNX file, or a file of weights
+// with its config.json beside it or in `options`. `options` may be NULL.
+Status bundle_open(const char *name, const BundleOptions *options, Bundle **bundle);
+// From the bytes of an ONNX file, which must outlive the bundle. `folder` holds its external data,
+// and may be NULL.
+Status bundle_open_bytes(Span bytes, const char *folder, const BundleOptions *options,
+                         Bundle **bundle);
+void bundle_free(Bundle *bundle);
+
+static inline void bundle_release(Bundle **bundle) {
+    bundle_free(*bundle);
+}
+#define SCOPED_BUNDLE SCOPED(bundle_release)
+
+// Loaded on first use. ERR_NOT_FOUND when the model has none.
+Status bundle_tokenizer(const Bundle *bundle, const Tokenizer **tokenizer);
+
+// The most tokens that a text may have, special ones included; 0 for no limit.
+size_t bundle_max_length(const Bundle *bundle, const Tokenizer *tokenizer);
+
+// A graph with the model's inputs whose output `*output` is one vector a text. That is the model
+// itself if it pools. Otherwise it is a copy, made on first use and owned by the bundle, with the
+// sentence-transformers modules beside the model appended, or else with mean pooling.
+Status bundle_embedder(const Bundle *bundle, const Model **model, const char **output);
+
+// Call this when a run on the caller's tensors has failed. If the ids were too long for the
+// position table, it replaces the error message with one that states the limit.
+void bundle_explain_failure(const Bundle *bundle, const Tensor *inputs);
