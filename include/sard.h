@@ -166,6 +166,31 @@ typedef struct {
 // Fills in one of the operators that sard runs. False past the last.
 bool sard_supported_operator(size_t index, sard_operator *op);
 
+typedef struct {
+    const char *name;
+    int64_t number;
+} sard_count;
+
+// A model in figures. Operators are counted at every depth, the commonest first.
+typedef struct {
+    int64_t ir_version;
+    const char *producer;
+    const sard_count *opsets; // versions by domain
+    size_t opset_count;
+    size_t weight_count;
+    uint64_t parameters, weight_bytes;
+    const sard_count *operators; // as written
+    size_t operator_count;
+    const sard_count *fused; // what runs in place of several nodes
+    size_t fused_count;
+    const sard_count *unfused; // what runs as it was written
+    size_t unfused_count;
+    const char *lacking; // why sard cannot run the model; NULL when it can
+} sard_summary;
+
+sard_status sard_model_summarize(const sard_model *model, sard_summary **summary);
+void sard_summary_free(sard_summary *summary);
+
 // ---- Sessions
 
 // The threads and buffers for running one model.
@@ -204,6 +229,157 @@ typedef struct {
 // The totals of a session that profiles, the longest first, valid until its next call.
 sard_status sard_session_profile(sard_session *session, const sard_operator_time **times,
                                  size_t *count);
+
+// ---- Text tasks, with the results of transformers' pipelines and sentence-transformers
+//
+// Each takes any number of texts, batches them by length, and gives one row per text, in order.
+// `pairs` is NULL, or holds a second text for each.
+
+typedef struct sard_results sard_results;
+
+// One label, entity, answer or candidate. Its texts end in a NUL.
+typedef struct {
+    float score;
+    sard_text label;   // classify and tag: the label; fill: the token, decoded
+    sard_text text;    // tag: the words; answer: the answer; fill: the completed sequence
+    int64_t id;        // classify and tag: the label's number; fill: the token's
+    size_t position;   // tag: the index of the first token; fill: which mask, from 0
+    size_t start, end; // tag and answer: where in the text, in characters
+} sard_item;
+
+typedef struct {
+    size_t item_count;
+    bool truncated; // the model did not see the whole text
+    size_t token_count;
+    const int32_t *ids;      // tokenize only
+    const uint32_t *offsets; // tokenize only: a start and an end per token, in characters
+} sard_row;
+
+// These two give NULL past the end.
+const sard_row *sard_results_row(const sard_results *results, size_t row);
+const sard_item *sard_results_item(const sard_results *results, size_t row, size_t index);
+// The embeddings, one row of `*width` numbers per text.
+const float *sard_results_vectors(const sard_results *results, size_t *width);
+void sard_results_free(sard_results *results);
+
+// Whether one text caused the failure of the session's last task, and which.
+bool sard_session_failed_text(const sard_session *session, size_t *index);
+
+typedef struct {
+    size_t size;
+    size_t top; // how many labels, the best first; 0 for one
+} sard_classify_options;
+
+sard_status sard_classify(sard_session *session, const sard_text *texts, const sard_text *pairs,
+                          size_t count, const sard_classify_options *options,
+                          sard_results **results);
+
+typedef struct {
+    size_t size;
+    const char *prompt_name; // one of the model's prompts; with neither, its default applies
+    const char *prompt;      // text to put before each text
+} sard_embed_options;
+
+sard_status sard_embed(sard_session *session, const sard_text *texts, size_t count,
+                       const sard_embed_options *options, sard_results **results);
+
+// Each row has one item, whose score rises with the document's relevance.
+sard_status sard_rerank(sard_session *session, const sard_text *queries, const sard_text *documents,
+                        size_t count, sard_results **results);
+
+typedef struct {
+    size_t size;
+    const char *aggregation_strategy; // "simple" (the default), "first", "average", "max", "none"
+    size_t stride; // tokens that windows share; 0 for a quarter of a window, at most 128
+} sard_tag_options;
+
+sard_status sard_tag(sard_session *session, const sard_text *texts, size_t count,
+                     const sard_tag_options *options, sard_results **results);
+
+typedef struct {
+    size_t size;
+    size_t top;               // how many answers, the best first; 0 for one
+    size_t max_length;        // tokens in a window; 0 for 384, or the model's limit if that is less
+    size_t stride;            // tokens that windows share; 0 for half a window, at most 128
+    size_t max_answer_length; // in tokens; 0 for 15
+    bool allow_no_answer;     // let the empty answer compete, for models trained on SQuAD 2
+} sard_answer_options;
+
+sard_status sard_answer(sard_session *session, const sard_text *questions,
+                        const sard_text *contexts, size_t count, const sard_answer_options *options,
+                        sard_results **results);
+
+typedef struct {
+    size_t size;
+    size_t top; // candidates per mask, the best first; 0 for five
+} sard_fill_options;
+
+sard_status sard_fill(sard_session *session, const sard_text *texts, size_t count,
+                      const sard_fill_options *options, sard_results **results);
+
+typedef struct {
+    size_t size;
+    size_t max_length; // 0 cuts nothing
+    bool no_special_tokens;
+    bool no_offsets; // faster
+} sard_tokenize_options;
+
+sard_status sard_tokenize(sard_session *session, const sard_text *texts, const sard_text *pairs,
+                          size_t count, const sard_tokenize_options *options,
+                          sard_results **results);
+
+// A token as the vocabulary spells it. `data` is NULL for an unknown id, or with no tokenizer.
+sard_text sard_model_token(const sard_model *model, int64_t id);
+// The text lasts until the session's next call.
+sard_status sard_decode(sard_session *session, const int32_t *ids, size_t count,
+                        bool skip_special_tokens, sard_text *text);
+
+// ---- Files of texts and tensors
+
+// Streams texts from a file or a pipe, in bounded memory.
+typedef struct sard_reader sard_reader;
+
+typedef struct {
+    size_t count;                   // 0 at the end
+    const sard_text *texts, *pairs; // `pairs` is NULL unless two columns were named
+    const size_t *lines;            // where each text starts, from 1
+    uint64_t bytes_read, bytes_total; // the total is 0 for a pipe
+} sard_batch;
+
+// "-" is standard input. With no column each line is a text; with one or two, the file is CSV,
+// TSV or JSON Lines.
+sard_status sard_reader_open(const char *path, const char *const *columns, size_t column_count,
+                             sard_reader **reader);
+// As many texts as suit one call of a task, or fewer rather than wait for a slow writer. They
+// last until the next call. The texts before a bad row come first, and then its error.
+sard_status sard_reader_next(sard_reader *reader, const sard_batch **batch);
+void sard_reader_free(sard_reader *reader);
+
+// The arrays of an .npz file by name, or the one of an .npy file, whose name is "".
+typedef struct sard_arrays sard_arrays;
+
+sard_status sard_arrays_load(const char *path, sard_arrays **arrays);
+// NULL past the end.
+const sard_tensor *sard_arrays_get(const sard_arrays *arrays, size_t index);
+void sard_arrays_free(sard_arrays *arrays);
+
+// A file that appears whole when committed, or not at all. Missing folders are created.
+typedef struct sard_file sard_file;
+
+sard_status sard_file_create(const char *path, sard_file **file);
+sard_status sard_file_write(sard_file *file, const void *data, size_t size);
+// Writes a tensor in the .npy format.
+sard_status sard_file_write_tensor(sard_file *file, const sard_tensor *tensor);
+// A file that holds one float32 matrix in the .npy format, and takes nothing but its rows.
+sard_status sard_file_create_matrix(const char *path, size_t width, sard_file **file);
+sard_status sard_file_write_rows(sard_file *file, const float *rows, size_t count);
+sard_status sard_file_commit(sard_file *file);
+// Discards what was not committed.
+void sard_file_free(sard_file *file);
+
+// Removes every unfinished file of this process, an export's too. For a signal handler that then
+// ends the process, and safe to call from one.
+void sard_discard_unfinished_files(void);
 
 #if defined(__GNUC__)
 #pragma GCC visibility pop
