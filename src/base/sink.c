@@ -15,6 +15,28 @@ Sink buffer_sink(Buffer *buffer) {
     return (Sink){write_buffer, buffer};
 }
 
+// Slots in place of a list, since a signal handler cannot take a lock.
+static _Atomic(const char *) temporary_paths[64];
+
+static void swap_temporary_path(const char *old, const char *path) {
+    for (size_t i = 0; i < COUNT_OF(temporary_paths); i++) {
+        const char *expected = old;
+        if (atomic_compare_exchange_strong(&temporary_paths[i], &expected, path)) return;
+    }
+}
+
+void output_discard_all(void) {
+    for (size_t i = 0; i < COUNT_OF(temporary_paths); i++) {
+        const char *path = temporary_paths[i];
+        if (path) unlink(path);
+    }
+}
+
+static void forget_temporary(OutputFile *file) {
+    if (file->temporary_path) swap_temporary_path(file->temporary_path, NULL);
+    file->temporary_path = NULL;
+}
+
 static Status open_temporary(OutputFile *file) {
     static atomic_uint serial;
     const char *folder = path_folder(&file->arena, file->path);
@@ -28,6 +50,7 @@ static Status open_temporary(OutputFile *file) {
     } while (!file->stream && errno == EEXIST);
     if (!file->stream) return fail_errno("write", file->path);
     file->temporary_path = path;
+    swap_temporary_path(NULL, path);
     return OK;
 }
 
@@ -63,13 +86,14 @@ Status output_commit(OutputFile *file) {
     if (fclose(stream) != 0) return fail_errno("write", file->path);
     if (file->temporary_path && rename(file->temporary_path, file->path) != 0)
         return fail_errno("write", file->path);
-    file->temporary_path = NULL;
+    forget_temporary(file);
     return OK;
 }
 
 void output_close(OutputFile *file) {
     if (file->stream) fclose(file->stream);
     if (file->temporary_path) unlink(file->temporary_path);
+    forget_temporary(file);
     arena_free(&file->arena);
     *file = (OutputFile){0};
 }

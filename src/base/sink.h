@@ -35,5 +35,7 @@ Status output_flush(OutputFile *file);
 Status output_commit(OutputFile *file);
 // Discards what was not committed.
 void output_close(OutputFile *file);
+// For a signal handler that is about to end the process: removes every temporary file.
+void output_discard_all(void);
 
 Status file_write(const char *path, Span contents);
