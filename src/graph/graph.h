@@ -2,9 +2,13 @@
 //
 // Everything lives in the model's arena. A node in a nested graph points straight at the outer
 // values that it reads, and is listed among their uses.
+//
+// A `source` is the message that something was read from, and empty for what sard made. The
+// writer copies from it the fields that sard does not interpret.
 #pragma once
 
 #include "base/arena.h"
+#include "base/map.h"
 #include "base/memory.h"
 #include "base/weight.h"
 
@@ -20,7 +24,15 @@ typedef struct {
     int rank;                        // may be RANK_UNKNOWN
     Dim dims[MAX_RANK];              // sizes or DIM_UNKNOWN
     const char *dim_names[MAX_RANK]; // NULL where there is none
+    Span source;
 } Declaration;
+
+// How a file held a tensor. It is written back that way while `weight` is the one in use.
+typedef struct {
+    Weight weight; // empty and of TYPE_UNDEFINED when sard cannot read it: see check_runnable
+    Span source;
+    bool external, sparse;
+} StoredTensor;
 
 typedef struct Use {
     Node *node;
@@ -39,6 +51,7 @@ struct Value {
     int output_listings;         // how often a graph lists it as an output
     const Declaration *declared; // as an input or in value_info; may be NULL
     Tensor fact;                 // what infer_shapes proved; unknown before that
+    const StoredTensor *stored;  // may be NULL
 };
 
 // The numbers are those of ONNX. Other kinds are kept for writing only.
@@ -67,6 +80,9 @@ typedef struct {
         const int64_t *integers;
         const Span *texts;
     };
+    const char *reference; // in a function: the caller's attribute that gives the value; or NULL
+    const StoredTensor *stored; // may be NULL
+    Span source;
 } Attribute;
 
 struct Node {
@@ -82,12 +98,20 @@ struct Node {
     int attribute_count;
     Graph *graph; // NULL once removed
     Node *previous, *next;
+    const char *overload; // of the function that it calls; may be NULL
+    Span source;
 };
 
 typedef struct {
     Value *value;
     const Declaration *declared; // may be NULL
 } GraphOutput;
+
+// An entry of a file's value_info, written back for as long as its value exists.
+typedef struct {
+    Value *value; // NULL when the name is that of no value
+    const Declaration *declared;
+} ValueInfo;
 
 struct Graph {
     Model *model;
@@ -97,36 +121,54 @@ struct Graph {
     ARRAY(GraphOutput) outputs;
     ARRAY(Value *) initializers;
     Node *first, *last; // in an order that they can run in
+    ARRAY(ValueInfo) value_infos;
+    Span source;
 };
 
 typedef struct {
     const char *domain;
     int version;
+    Span source;
 } OpsetImport;
+
+typedef ARRAY(OpsetImport) OpsetImports;
 
 typedef struct {
     const char *key;
     Span value;
+    Span source;
 } Metadata;
+
+// A model-local function. It never changes, and clones share it.
+typedef struct {
+    const char *name, *domain, *overload; // the last may be NULL
+    OpsetImports opsets;
+    ARRAY(Attribute) defaults;
+    Graph *body;
+} Function;
 
 struct Model {
     Arena arena; // also owns the mappings that weights point into
     int64_t ir_version;
     const char *producer_name, *producer_version; // may be NULL
-    ARRAY(OpsetImport) opsets;
+    OpsetImports opsets;
     ARRAY(Metadata) metadata;
     Graph *graph;
     int value_count;
+    ARRAY(Function) functions;
+    Map names; // every name that a value has had, to the last value that had it
+    Span source;
+    bool had_external_data, has_training_info, is_clone;
 };
 
-enum { MAX_GRAPH_DEPTH = 32 };
+enum { MAX_GRAPH_DEPTH = 32, MAX_VALUES = 1 << 22 };
 
 // ---- Models
 
 // With an empty top graph.
 Status model_create(Model **model);
 void model_free(Model *model);
-// A copy to rewrite. It borrows weights and text from `source`, which must outlive it.
+// A copy to rewrite, with the same value ids. It borrows weights and text from `source`, which must outlive it.
 Status model_clone(const Model *source, Model **copy);
 
 static inline void model_release(Model **model) {
@@ -198,6 +240,9 @@ void node_remove(Node *node);
 Status value_replace(Value *old, Value *replacement);
 // Turns the output of a node into an initializer, copying the view but not the data.
 Status value_make_constant(Value *value, Weight weight);
+// Gives a value that name. Another value that has it gets a new one, unless it is an input or an
+// output of the top graph, which is refused.
+Status value_rename(Value *value, const char *name);
 // Drops outputs whose flag is false.
 void graph_keep_outputs(Graph *graph, const bool *keep);
 // Puts the nodes back in an order that they can run in, moving as few as it can. Refuses a cycle.

@@ -1,0 +1,8 @@
+#pragma once
+
+#include "graph/graph.h"
+
+// Replaces every call of a model-local function, at any depth, with the function's nodes, which
+// keep the opsets that it imports. The model has no functions afterwards. Refuses recursion, and
+// calls that expand to more than a million nodes.
+Status inline_functions(Model *model);
