@@ -1,1 +1,4 @@
 // Operators that plans use to skip rows.
+OPERATOR(OP_PACK_ROWS)
+OPERATOR(OP_SELECT_ROWS)
+OPERATOR(OP_UNPACK_ROWS)

@@ -1,0 +1,277 @@
+#include "runtime/executor.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "runtime/feed.h"
+#include "runtime/pool.h"
+#include "runtime/schedule.h"
+
+typedef struct {
+    OpCall call;
+    size_t calls;
+    double seconds;
+} StepState;
+
+struct Executor {
+    OpHost host; // first, so that a host is its executor
+    const Plan *plan;
+    Team *team;
+    Arena arena;
+    Pool pool;
+    ARRAY(Block *) scratch;
+    Arena text, previous_text; // the last run's strings may be this run's inputs
+    Tensor *values;            // by value id; each holds its data
+    Tensor *outputs;
+    StepState *steps;
+    bool profiling;
+    double timed_seconds; // by all steps so far, to take nested ones out of their parent's time
+    OperatorTime *profile;
+};
+
+static Status host_allocate(OpHost *host, Tensor *tensor) {
+    size_t bytes;
+    TRY(tensor_byte_size(tensor, &bytes));
+    TRY_ALLOC(tensor->owner = pool_take(&((Executor *)host)->pool, bytes));
+    tensor->data = block_data(tensor->owner);
+    return OK;
+}
+
+static void host_retain(OpHost *host, const Tensor *tensor) {
+    (void)host;
+    block_retain(tensor->owner);
+}
+
+static void drop(Tensor *tensor) {
+    block_release(tensor->owner);
+    tensor->owner = tensor->data = NULL;
+}
+
+static void host_release(OpHost *host, Tensor *tensor) {
+    (void)host;
+    drop(tensor);
+}
+
+static void *host_scratch(OpHost *host, size_t bytes) {
+    Executor *executor = (Executor *)host;
+    if (array_reserve(&executor->scratch, executor->scratch.count + 1) != OK) return NULL;
+    Block *block = pool_take(&executor->pool, bytes);
+    if (!block) return NULL;
+    executor->scratch.items[executor->scratch.count++] = block;
+    return block_data(block);
+}
+
+static char *host_text(OpHost *host, size_t bytes) {
+    return arena_alloc(&((Executor *)host)->text, bytes, 1);
+}
+
+static void drop_values(Executor *executor, const ValueIds *ids) {
+    for (size_t i = 0; i < ids->count; i++) drop(&executor->values[ids->items[i]]);
+}
+
+// A constant that cannot be used where it lies is copied when a reader first needs that.
+static Status make_plain(Executor *executor, const Value *value) {
+    Tensor *tensor = &executor->values[value->id];
+    if (tensor->data || !value->weight) return OK;
+    return constant_tensor(executor->plan->constants[value->id], tensor);
+}
+
+static Status execute(Executor *executor, const Step *step) {
+    const Node *node = step->node;
+    OpCall *call = &executor->steps[step->index].call;
+    for (int i = 0; i < node->input_count; i++)
+        if (step->constants[i] && !(step->op->view_inputs >> MIN(i, 31) & 1))
+            TRY(make_plain(executor, node->inputs[i]));
+    size_t outer_scratch = executor->scratch.count;
+    Status status = operator_execute(step->op, call);
+    while (executor->scratch.count > outer_scratch)
+        block_release(executor->scratch.items[--executor->scratch.count]);
+    TRY(status);
+    for (int i = 0; i < node->output_count; i++) {
+        if (node->outputs[i])
+            executor->values[node->outputs[i]->id] = call->outputs[i];
+        else
+            drop(&call->outputs[i]);
+    }
+    return OK;
+}
+
+static Status execute_timed(Executor *executor, const Step *step) {
+    double start = clock_seconds(), timed_before = executor->timed_seconds;
+    Status status = execute(executor, step);
+    double seconds = clock_seconds() - start;
+    executor->steps[step->index].calls++;
+    executor->steps[step->index].seconds += seconds - (executor->timed_seconds - timed_before);
+    executor->timed_seconds = timed_before + seconds;
+    return status;
+}
+
+static void mark_constants_reused(const Schedule *schedule) {
+    for (size_t i = 0; i < schedule->steps.count; i++) {
+        const Step *step = &schedule->steps.items[i];
+        for (int input = 0; step->op->view_inputs && input < step->node->input_count; input++) {
+            Constant *constant = step->constants[input];
+            if (constant && !constant->reused) constant->reused = true;
+        }
+    }
+}
+
+static Status collect_outputs(Executor *executor, const Graph *graph, Tensor *outputs) {
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        TRY(make_plain(executor, graph->outputs.items[i].value));
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        outputs[i] = executor->values[graph->outputs.items[i].value->id];
+        block_retain(outputs[i].owner);
+    }
+    return OK;
+}
+
+// The inputs are in place. Whatever happens, the graph's values hold nothing afterwards.
+static Status run_schedule(Executor *executor, const Schedule *schedule, Status status,
+                           Tensor *outputs) {
+    for (size_t i = 0; i < schedule->steps.count; i++) {
+        const Step *step = &schedule->steps.items[i];
+        if (status == OK)
+            status = executor->profiling ? execute_timed(executor, step) : execute(executor, step);
+        drop_values(executor, &step->last_reads);
+    }
+    if (status == OK) status = collect_outputs(executor, schedule->graph, outputs);
+    drop_values(executor, &schedule->survivors);
+    if (status == OK) mark_constants_reused(schedule);
+    return status;
+}
+
+static Status host_run_graph(OpHost *host, const Graph *graph, const Tensor *inputs,
+                             Tensor *outputs) {
+    Executor *executor = (Executor *)host;
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        executor->values[graph->inputs.items[i]->id] = inputs[i];
+        block_retain(inputs[i].owner);
+    }
+    return run_schedule(executor, plan_schedule(executor->plan, graph), OK, outputs);
+}
+
+static Status feed_inputs(Executor *executor, const Graph *graph, const Tensor *inputs) {
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const Value *input = graph->inputs.items[i];
+        if (inputs[i].type != TYPE_UNDEFINED)
+            TRY(feed_input(&executor->host, input, &inputs[i], &executor->values[input->id]));
+        else if (input->weight)
+            TRY(make_plain(executor, input));
+        else
+            return fail(ERR_ARGUMENT, "input \"%s\" is missing", input->name);
+    }
+    return OK;
+}
+
+static void drop_outputs(Executor *executor) {
+    for (size_t i = 0; executor->outputs && i < plan_graph(executor->plan)->outputs.count; i++)
+        drop(&executor->outputs[i]);
+}
+
+Status executor_run(Executor *executor, const Tensor *inputs, const Tensor **outputs) {
+    const Graph *graph = plan_graph(executor->plan);
+    Status status = feed_inputs(executor, graph, inputs);
+    drop_outputs(executor); // only now, as they may have come back as inputs
+    arena_free(&executor->previous_text);
+    executor->previous_text = executor->text;
+    executor->text = (Arena){0};
+    team_begin(executor->team);
+    status =
+        run_schedule(executor, plan_schedule(executor->plan, graph), status, executor->outputs);
+    team_end(executor->team);
+    pool_end_run(&executor->pool);
+    *outputs = executor->outputs;
+    return status;
+}
+
+static Status prepare_call(Executor *executor, const Step *step) {
+    const Node *node = step->node;
+    const Tensor **inputs = arena_new(&executor->arena, const Tensor *, (size_t)node->input_count);
+    Tensor *outputs = arena_new(&executor->arena, Tensor, (size_t)node->output_count);
+    TRY_ALLOC(inputs && outputs);
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i]) inputs[i] = &executor->values[node->inputs[i]->id];
+    executor->steps[step->index].call = (OpCall){
+        .node = node,
+        .params = step->params,
+        .inputs = inputs,
+        .input_count = node->input_count,
+        .constants = step->constants,
+        .outputs = outputs,
+        .output_count = node->output_count,
+        .team = executor->team,
+        .host = &executor->host,
+    };
+    return OK;
+}
+
+static Status prepare(Executor *executor) {
+    const Plan *plan = executor->plan;
+    Arena *arena = &executor->arena;
+    TRY_ALLOC(executor->values = arena_new(arena, Tensor, (size_t)plan->model->value_count));
+    TRY_ALLOC(executor->outputs = arena_new(arena, Tensor, plan_graph(plan)->outputs.count));
+    TRY_ALLOC(executor->steps = arena_new(arena, StepState, plan->step_count));
+    TRY_ALLOC(executor->profile = arena_new(arena, OperatorTime, plan->step_count));
+    for (size_t i = 0; i < plan->schedules.count; i++) {
+        const Schedule *schedule = &plan->schedules.items[i];
+        for (size_t j = 0; j < schedule->graph->initializers.count; j++) {
+            const Value *value = schedule->graph->initializers.items[j];
+            if (value_constant(value)) executor->values[value->id] = weight_peek(value->weight);
+        }
+        for (size_t j = 0; j < schedule->steps.count; j++)
+            TRY(prepare_call(executor, &schedule->steps.items[j]));
+    }
+    return OK;
+}
+
+Status executor_create(const Plan *plan, Team *team, Executor **executor) {
+    TRY_ALLOC(*executor = mem_alloc(1, sizeof **executor));
+    **executor = (Executor){
+        .host = {host_allocate, host_retain, host_release, host_scratch, host_text, host_run_graph},
+        .plan = plan,
+        .team = team,
+    };
+    Status status = prepare(*executor);
+    if (status != OK) {
+        executor_free(*executor);
+        *executor = NULL;
+    }
+    return status;
+}
+
+void executor_free(Executor *executor) {
+    if (!executor) return;
+    drop_outputs(executor);
+    pool_free(&executor->pool);
+    mem_free(executor->scratch.items);
+    arena_free(&executor->text);
+    arena_free(&executor->previous_text);
+    arena_free(&executor->arena);
+    mem_free(executor);
+}
+
+void executor_start_profile(Executor *executor) {
+    executor->profiling = true;
+}
+
+static int longest_first(const void *a, const void *b) {
+    double left = ((const OperatorTime *)a)->seconds, right = ((const OperatorTime *)b)->seconds;
+    return (left < right) - (left > right);
+}
+
+const OperatorTime *executor_profile(Executor *executor, size_t *count) {
+    OperatorTime *times = executor->profile;
+    *count = 0;
+    for (size_t i = 0; i < executor->plan->step_count; i++) {
+        const StepState *step = &executor->steps[i];
+        if (step->calls == 0) continue;
+        size_t at = 0;
+        while (at < *count && !str_equal(times[at].op_type, step->call.node->op_type)) at++;
+        if (at == *count) times[(*count)++] = (OperatorTime){step->call.node->op_type};
+        times[at].calls += step->calls;
+        times[at].seconds += step->seconds;
+    }
+    qsort(times, *count, sizeof *times, longest_first);
+    return times;
+}

@@ -1,0 +1,79 @@
+#include "runtime/plan.h"
+
+#include "graph/check.h"
+#include "passes/expand.h"
+#include "passes/inline.h"
+#include "passes/prune.h"
+#include "passes/simplify.h"
+#include "runtime/schedule.h"
+#include "runtime/support.h"
+#include "runtime/tune.h"
+
+static Status choose_outputs(Graph *graph, const PlanOptions *options) {
+    if (options->output_count == 0) return OK;
+    SCOPED(mem_release) bool *keep = mem_zalloc(graph->outputs.count, sizeof *keep);
+    TRY_ALLOC(keep);
+    for (size_t i = 0; i < options->output_count; i++) {
+        int position = graph_find_output(graph, options->outputs[i]);
+        if (position < 0)
+            return fail(ERR_ARGUMENT, "the model has no output \"%s\"", options->outputs[i]);
+        keep[position] = true;
+    }
+    graph_keep_outputs(graph, keep);
+    return OK;
+}
+
+// Leaves only live nodes, each of which has an operator.
+static Status make_runnable(Model *model, const PlanOptions *options) {
+    TRY(choose_outputs(model->graph, options));
+    TRY(inline_functions(model));
+    TRY(expand_vendor_operators(model));
+    TRY(prune_model(model));
+    TRY(check_runnable(model));
+    return refuse_unsupported(model);
+}
+
+static Status rewrite(Model *model, const PlanOptions *options) {
+    TRY(simplify_model(model));
+    TRY(fuse_linears(model));
+    TRY(skip_unread_rows(model, options->real_tokens_only));
+    TRY(group_linears(model));
+    return prune_model(model);
+}
+
+Status plan_check_support(const Model *model) {
+    SCOPED_MODEL Model *copy = NULL;
+    TRY(model_clone(model, &copy));
+    return make_runnable(copy, &(PlanOptions){0});
+}
+
+static Status build(Plan *plan, const Model *model, WeightStore *store,
+                    const PlanOptions *options) {
+    if (!store) TRY(weight_store_create(&plan->own_store));
+    TRY(model_clone(model, &plan->model));
+    TRY(make_runnable(plan->model, options));
+    if (!options->literal) TRY(rewrite(plan->model, options));
+    return schedule_plan(plan, store ? store : plan->own_store);
+}
+
+Status plan_create(const Model *model, WeightStore *store, const PlanOptions *options,
+                   Plan **plan) {
+    TRY_ALLOC(*plan = mem_zalloc(1, sizeof **plan));
+    Status status = build(*plan, model, store, options ? options : &(PlanOptions){0});
+    if (status != OK) {
+        plan_free(*plan);
+        *plan = NULL;
+    }
+    return status;
+}
+
+void plan_free(Plan *plan) {
+    if (!plan) return;
+    model_free(plan->model);
+    weight_store_free(plan->own_store);
+    mem_free(plan);
+}
+
+const Graph *plan_graph(const Plan *plan) {
+    return plan->model->graph;
+}
