@@ -334,6 +334,51 @@ sard_text sard_model_token(const sard_model *model, int64_t id);
 sard_status sard_decode(sard_session *session, const int32_t *ids, size_t count,
                         bool skip_special_tokens, sard_text *text);
 
+// ---- Exporting, checking and shrinking
+
+// What one of these calls did. A report may come with SARD_ERROR_MISMATCH too, so always free it.
+typedef struct {
+    const char *text; // lines for people
+    const char *json; // one line
+} sard_report;
+
+void sard_report_free(sard_report *report);
+
+typedef struct {
+    size_t size;
+    // A number passes within atol + rtol * |expected|. Unless given, rtol is 1e-3, and atol is 1e-5
+    // times the output's largest magnitude (at least 1).
+    bool has_rtol, has_atol;
+    double rtol, atol;
+    const sard_text *texts, *pairs; // to check on, in place of made-up inputs
+    size_t text_count;
+    int threads;
+} sard_verify_options;
+
+// `against` is another model's name, or an .npz file of inputs and expected outputs. NULL compares
+// the nodes as written with the fused path. `report` may be NULL, here and below.
+sard_status sard_verify(const sard_model *model, const char *against,
+                        const sard_verify_options *options, sard_report **report);
+
+typedef struct {
+    size_t size;
+    int opset; // 12 to 23; 0 for 17, or for the opset that an ONNX model already has
+    bool external_data;
+    const char *const *inputs; // the ones to keep, in order; none keeps all
+    size_t input_count;
+    const char *const *renames; // each "OLD=NEW", for an input, an output or an axis
+    size_t rename_count;
+    const sard_verify_options *check;
+} sard_export_options;
+
+// Writes one self-contained file if `path` ends in ".onnx", and otherwise a folder that Optimum
+// loads. It is checked before it takes its name.
+sard_status sard_export(const sard_model *model, const char *path,
+                        const sard_export_options *options, sard_report **report);
+// The same file, unchecked, since a stream cannot be read back.
+sard_status sard_export_stream(const sard_model *model, sard_write_function write, void *context,
+                               const sard_export_options *options);
+
 // ---- Files of texts and tensors
 
 // Streams texts from a file or a pipe, in bounded memory.

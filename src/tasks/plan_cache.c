@@ -3,25 +3,22 @@
 #include <pthread.h>
 
 typedef struct {
-    PlanOptions options;
-    ModelEdit *edit;
+    PlanRequest request;
     Model *edited;
     Plan *plan;
 } Entry;
 
 struct PlanCache {
-    const Model *model;
     WeightStore *store;
     pthread_mutex_t lock; // guards what follows
     Arena arena;
     ARRAY(Entry) entries;
 };
 
-Status plan_cache_create(const Model *model, PlanCache **cache) {
+Status plan_cache_create(PlanCache **cache) {
     SCOPED(mem_release) PlanCache *created = mem_zalloc(1, sizeof *created);
     TRY_ALLOC(created);
     TRY(weight_store_create(&created->store));
-    created->model = model;
     pthread_mutex_init(&created->lock, NULL);
     *cache = created;
     created = NULL;
@@ -39,49 +36,46 @@ void plan_cache_free(PlanCache *cache) {
     mem_free(cache);
 }
 
-static bool same_options(const PlanOptions *a, const PlanOptions *b) {
-    if (a->literal != b->literal || a->real_tokens_only != b->real_tokens_only ||
-        a->output_count != b->output_count)
+static bool same_request(const PlanRequest *a, const PlanRequest *b) {
+    if (a->model != b->model || a->edit != b->edit || a->options.literal != b->options.literal ||
+        a->options.real_tokens_only != b->options.real_tokens_only ||
+        a->options.output_count != b->options.output_count)
         return false;
-    for (size_t i = 0; i < a->output_count; i++)
-        if (!str_equal(a->outputs[i], b->outputs[i])) return false;
+    for (size_t i = 0; i < a->options.output_count; i++)
+        if (!str_equal(a->options.outputs[i], b->options.outputs[i])) return false;
     return true;
 }
 
-static Status copy_options(Arena *arena, const PlanOptions *options, PlanOptions *copy) {
+static Status own_output_names(Arena *arena, PlanOptions *options) {
     const char **names = arena_new(arena, const char *, options->output_count);
     TRY_ALLOC(names);
     for (size_t i = 0; i < options->output_count; i++)
         TRY_ALLOC(names[i] = arena_string(arena, options->outputs[i]));
-    *copy = *options;
-    copy->outputs = names;
+    options->outputs = names;
     return OK;
 }
 
-static Status add_entry(PlanCache *cache, const PlanOptions *options, ModelEdit *edit) {
+static Status add_entry(PlanCache *cache, PlanRequest request) {
     TRY(array_reserve(&cache->entries, cache->entries.count + 1));
+    TRY(own_output_names(&cache->arena, &request.options));
     SCOPED_MODEL Model *edited = NULL;
-    if (edit) {
-        TRY(model_clone(cache->model, &edited));
-        TRY(edit(edited, options));
+    if (request.edit) {
+        TRY(model_clone(request.model, &edited));
+        TRY(request.edit(edited, &request.options));
     }
-    Entry entry = {.edit = edit, .edited = edited};
-    TRY(copy_options(&cache->arena, options, &entry.options));
-    TRY(plan_create(edited ? edited : cache->model, cache->store, &entry.options, &entry.plan));
-    cache->entries.items[cache->entries.count++] = entry;
+    Plan *plan;
+    TRY(plan_create(edited ? edited : request.model, cache->store, &request.options, &plan));
+    cache->entries.items[cache->entries.count++] = (Entry){request, edited, plan};
     edited = NULL;
     return OK;
 }
 
-Status plan_cache_get(PlanCache *cache, const PlanOptions *options, ModelEdit *edit,
-                      const Plan **plan) {
+Status plan_cache_get(PlanCache *cache, const PlanRequest *request, const Plan **plan) {
     pthread_mutex_lock(&cache->lock);
     size_t i = 0;
-    for (; i < cache->entries.count; i++) {
-        const Entry *entry = &cache->entries.items[i];
-        if (entry->edit == edit && same_options(&entry->options, options)) break;
-    }
-    Status status = i < cache->entries.count ? OK : add_entry(cache, options, edit);
+    while (i < cache->entries.count && !same_request(&cache->entries.items[i].request, request))
+        i++;
+    Status status = i < cache->entries.count ? OK : add_entry(cache, *request);
     if (status == OK) *plan = cache->entries.items[i].plan;
     pthread_mutex_unlock(&cache->lock);
     return status;

@@ -1,0 +1,36 @@
+// The text tasks, with the results of transformers' pipelines and sentence-transformers.
+// Each fills in empty results, whose arena the caller frees whether or not it succeeds. In the
+// settings, zero asks for the default that sard.h states.
+#pragma once
+
+#include "tasks/results.h"
+#include "tasks/runner.h"
+
+typedef struct {
+    const Span *first;
+    const Span *second; // NULL unless the texts are pairs
+    size_t count;
+} Texts;
+
+Status task_tokenize(Runner *runner, Texts texts, const EncodeOptions *options, Results *results);
+
+Status task_classify(Runner *runner, Texts texts, size_t top, Results *results);
+
+// The pairs are a query and a document.
+Status task_rerank(Runner *runner, Texts texts, Results *results);
+
+// At most one of the two may be given.
+Status task_embed(Runner *runner, Texts texts, const char *prompt_name, const char *prompt,
+                  Results *results);
+
+Status task_tag(Runner *runner, Texts texts, const char *strategy, size_t stride, Results *results);
+
+typedef struct {
+    size_t top, max_length, stride, max_answer_length;
+    bool allow_no_answer;
+} AnswerSettings;
+
+// The pairs are a question and its context.
+Status task_answer(Runner *runner, Texts texts, AnswerSettings settings, Results *results);
+
+Status task_fill(Runner *runner, Texts texts, size_t top, Results *results);
