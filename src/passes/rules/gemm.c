@@ -1,0 +1,28 @@
+// A Gemm between Reshapes that flatten and restore the leading axes is a MatMul and an Add. That
+// is how PyTorch writes GPT-2's projections.
+#include "passes/rules/rules.h"
+
+enum { X, FLAT, WEIGHT, PRODUCT };
+
+static const Pattern *const FLATTENED_GEMM =
+    OP("Reshape", NAMED(PRODUCT, OP("Gemm", NAMED(FLAT, OP("Reshape", ANY(X))), CONSTANT(WEIGHT))));
+
+Status unflatten_gemm(Sweep *sweep, Node *node) {
+    Match match;
+    if (!match_pattern(FLATTENED_GEMM, node_output(node, 0), &match)) return OK;
+    Value *x = match.values[X], *weight = match.values[WEIGHT], *result = node->outputs[0];
+    const Node *gemm = match.values[PRODUCT]->producer;
+    Value *bias = node_input(gemm, 2);
+    int rank = x->fact.rank;
+    if (rank < 2 || !fact_is_float(result, rank) || !same_leading_dims(x, result, rank - 1) ||
+        !dims_provably_equal(fact_dim(x, -1), fact_dim(match.values[FLAT], 1)) ||
+        node_int(gemm, "transA", 0) || node_float(gemm, "alpha", 1) != 1 ||
+        (bias && (bias->fact.rank > 1 || node_float(gemm, "beta", 1) != 1)))
+        return OK;
+
+    Builder b = builder_before(node);
+    if (node_int(gemm, "transB", 0)) weight = emit(&b, "Transpose", VALUES(weight), NO_ATTRS);
+    result = emit(&b, "MatMul", VALUES(x, weight), NO_ATTRS);
+    if (bias) result = emit(&b, "Add", VALUES(result, bias), NO_ATTRS);
+    return sweep_replace(sweep, node, &b, VALUES(result));
+}
