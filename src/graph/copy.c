@@ -1,6 +1,19 @@
 #include "graph/copy.h"
 
+#include "graph/check.h"
 #include "graph/construct.h"
+
+Status copier_spend(Copier *copier, size_t cost) {
+    if (cost > copier->budget) return fail(ERR_UNSUPPORTED, "the graph grows too large");
+    copier->budget -= cost;
+    return OK;
+}
+
+static Status check_room_to_nest(const Graph *graph) {
+    int depth = 1;
+    for (; graph && graph->parent; graph = graph->parent->graph) depth++;
+    return check_graph_depth(depth);
+}
 
 static Status define(Copier *copier, Graph *graph, const Value *original, Value **copy) {
     TRY(copier->new_value(copier, graph, original, copy));
@@ -15,6 +28,7 @@ static Status copy_attribute(Copier *copier, const Attribute *original, Node *no
     Attribute attribute = *given;
     attribute.name = original->name;
     if (attribute_graph(given)) {
+        TRY(check_room_to_nest(node->graph));
         TRY(graph_create(node->graph->model, given->graph->name, &attribute.graph));
         attribute.graph->parent = node;
         TRY(copy_graph(copier, given->graph, attribute.graph));
@@ -24,6 +38,8 @@ static Status copy_attribute(Copier *copier, const Attribute *original, Node *no
 }
 
 Status copy_node(Copier *copier, const Node *original, Graph *graph, Node *before) {
+    TRY(copier_spend(copier, (size_t)1 + original->input_count + original->output_count +
+                                 original->attribute_count));
     Node *node;
     TRY(graph_add_node(graph, before, original, &node));
     for (int i = 0; i < original->input_count; i++)
@@ -58,6 +74,8 @@ static Status copy_sources(Copier *copier, const Graph *original, Graph *graph) 
 }
 
 Status copy_graph(Copier *copier, const Graph *original, Graph *graph) {
+    TRY(copier_spend(copier, original->inputs.count + original->initializers.count +
+                                 original->outputs.count + original->value_infos.count));
     graph->name = original->name;
     graph->source = original->source;
     TRY(copy_sources(copier, original, graph));
@@ -72,9 +90,8 @@ Status copy_graph(Copier *copier, const Graph *original, Graph *graph) {
     }
     for (size_t i = 0; i < original->value_infos.count; i++) {
         ValueInfo info = original->value_infos.items[i];
-        if (info.value && !copier->values[info.value->id]) continue;
         if (info.value) info.value = copier->values[info.value->id];
-        TRY(arena_push(&graph->model->arena, &graph->value_infos, info));
+        if (info.value) TRY(arena_push(&graph->model->arena, &graph->value_infos, info));
     }
     return OK;
 }
@@ -104,14 +121,14 @@ Status model_clone(const Model *source, Model **copy) {
     model->producer_name = source->producer_name;
     model->producer_version = source->producer_version;
     model->source = source->source;
-    model->had_external_data = source->had_external_data;
     model->has_training_info = source->has_training_info;
     model->is_clone = true;
     TRY(clone_lists(source, model));
 
     SCOPED(mem_release) Value **values = (Value **)mem_zalloc(source->value_count, sizeof *values);
     TRY_ALLOC(values);
-    TRY(copy_graph(&(Copier){values, clone_value, NULL}, source->graph, model->graph));
+    TRY(copy_graph(&(Copier){.values = values, .budget = SIZE_MAX, .new_value = clone_value},
+                   source->graph, model->graph));
     model->value_count = source->value_count;
     *copy = model;
     model = NULL;

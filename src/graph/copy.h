@@ -7,11 +7,15 @@ typedef struct Copier Copier;
 
 struct Copier {
     Value **values; // by the original's id: what stands for it; NULL where it is omitted
+    size_t budget;  // how many more nodes, inputs, outputs and attributes may be made
     // Makes the counterpart of a value that the copied nodes or their subgraphs define.
     Status (*new_value)(Copier *copier, Graph *graph, const Value *original, Value **copy);
     // Gives the attribute that a reference stands for, or NULL to leave it out. May be NULL.
     const Attribute *(*resolve)(Copier *copier, const Attribute *reference);
 };
+
+// Takes from the budget, and refuses when that has run out.
+Status copier_spend(Copier *copier, size_t cost);
 
 // The copy goes before a node of `graph`, or at its end. Text and weights are shared.
 Status copy_node(Copier *copier, const Node *original, Graph *graph, Node *before);

@@ -145,6 +145,7 @@ typedef struct {
     OpsetImports opsets;
     ARRAY(Attribute) defaults;
     Graph *body;
+    Span source;
 } Function;
 
 struct Model {
@@ -158,17 +159,18 @@ struct Model {
     ARRAY(Function) functions;
     Map names; // every name that a value has had, to the last value that had it
     Span source;
-    bool had_external_data, has_training_info, is_clone;
+    bool has_training_info, is_clone;
 };
 
-enum { MAX_GRAPH_DEPTH = 32, MAX_VALUES = 1 << 22 };
+enum { MAX_GRAPH_DEPTH = 32, MAX_VALUES = 1 << 22, MAX_ATTRIBUTES = 256, MAX_OPSET_IMPORTS = 256 };
 
 // ---- Models
 
 // With an empty top graph.
 Status model_create(Model **model);
 void model_free(Model *model);
-// A copy to rewrite, with the same value ids. It borrows weights and text from `source`, which must outlive it.
+// A copy to rewrite, with the same value ids. It borrows weights and text from `source`, which must
+// outlive it.
 Status model_clone(const Model *source, Model **copy);
 
 static inline void model_release(Model **model) {

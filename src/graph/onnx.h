@@ -9,7 +9,8 @@ Status onnx_read_file(const char *path, Model **model);
 // `bytes` must outlive the model. External data is looked for in `folder`, and refused without.
 Status onnx_read_bytes(Span bytes, const char *folder, Model **model);
 
-// One self-contained message. Weights that sard made are aligned in it.
+// One self-contained message, which takes in external data and is refused past 2 GB before any byte
+// is written. Weights that sard made are aligned in it.
 Status onnx_write(const Model *model, Sink sink);
 
 typedef struct {
@@ -19,7 +20,7 @@ typedef struct {
     void *check_context;
 } OnnxWriteOptions;
 
-// Writes the same bytes as onnx_write, unless the model needs external data or had it when read.
+// Writes the same bytes as onnx_write, unless they would pass 2 GB or external data is asked for.
 // `options` may be NULL.
 Status onnx_write_file(const Model *model, const char *path, const OnnxWriteOptions *options);
 

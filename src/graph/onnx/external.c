@@ -1,0 +1,87 @@
+#include "graph/onnx/external.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "graph/onnx/schema.h"
+
+typedef struct {
+    Span location;
+    size_t offset, length;
+} Place;
+
+static Status parse_size(Span key, Span digits, size_t *value) {
+    bool valid = digits.size > 0;
+    *value = 0;
+    for (size_t i = 0; valid && i < digits.size; i++)
+        valid = digits.data[i] >= '0' && digits.data[i] <= '9' && size_mul(*value, 10, value) &&
+                size_add(*value, (size_t)(digits.data[i] - '0'), value);
+    return valid ? OK : fail(ERR_INVALID, "its external %.*s is not a size", SPAN_ARGS(key));
+}
+
+static Status read_place(const Message *tensor, Place *place) {
+    for (Repeated item = repeated(tensor, PB_TENSOR_EXTERNAL); repeated_next(&item);) {
+        Message entry;
+        TRY(message_scan(item.bytes, &ENTRY_SCHEMA, &entry));
+        Span key = entry.fields[PB_ENTRY_KEY].bytes, value = entry.fields[PB_ENTRY_VALUE].bytes;
+        if (span_is(key, "location")) place->location = value;
+        if (span_is(key, "offset")) TRY(parse_size(key, value, &place->offset));
+        if (span_is(key, "length")) TRY(parse_size(key, value, &place->length));
+    }
+    return place->location.size ? OK : fail(ERR_INVALID, "its external data has no location");
+}
+
+static bool climbs_out(const char *location) {
+    return location[0] == '/' || str_equal(location, "..") || str_starts_with(location, "../") ||
+           str_ends_with(location, "/..") || strstr(location, "/../");
+}
+
+static bool is_under(const char *real_path, const char *folder) {
+    size_t length = str_equal(folder, "/") ? 0 : strlen(folder);
+    return strncmp(real_path, folder, length) == 0 && real_path[length] == '/';
+}
+
+static bool is_beside_model(const ExternalFiles *files, const char *real_path) {
+    char real[PATH_MAX];
+    if (realpath(files->folder, real) && is_under(real_path, real)) return true;
+    if (!files->model_path || !realpath(files->model_path, real)) return false;
+    const char *folder = path_folder(files->arena, real);
+    return folder && is_under(real_path, folder);
+}
+
+static Status map_location(ExternalFiles *files, Span written, Span *contents) {
+    const char *location;
+    TRY(wire_text(files->arena, written, &location));
+    if (!files->folder)
+        return fail(ERR_ARGUMENT, "its data is in '%s', and no folder was given to look in",
+                    location);
+    if (climbs_out(location))
+        return fail(ERR_INVALID, "its data file '%s' lies outside the model's folder", location);
+    const char *path = path_join(files->arena, files->folder, location);
+    TRY_ALLOC(path);
+    char real[PATH_MAX];
+    if (!realpath(path, real)) return fail_errno("open the data file", path);
+    if (!is_beside_model(files, real))
+        return fail(ERR_INVALID, "its data file '%s' links outside the model's folder", location);
+    return file_map(files->arena, real, contents);
+}
+
+Status external_find(ExternalFiles *files, const Message *tensor, size_t size, const void **data) {
+    Place place = {.length = size};
+    TRY(read_place(tensor, &place));
+    if (place.length != size && place.length != 0) // some tools write 0 for a length not given
+        return fail(ERR_INVALID, "its shape needs %zu bytes, but its external data has %zu", size,
+                    place.length);
+    Span *contents = map_get(&files->mappings, place.location);
+    if (!contents) {
+        TRY_ALLOC(contents = arena_new(files->arena, Span, 1));
+        TRY(map_location(files, place.location, contents));
+        TRY(map_put(&files->mappings, place.location, contents));
+    }
+    if (place.offset > contents->size || size > contents->size - place.offset)
+        return fail(ERR_INVALID, "its data file '%.*s' is truncated, at %zu bytes",
+                    SPAN_ARGS(place.location), contents->size);
+    *data = contents->data + place.offset;
+    return OK;
+}

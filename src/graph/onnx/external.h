@@ -1,0 +1,16 @@
+// Finds the data of tensors that lie in files beside a model.
+#pragma once
+
+#include "base/map.h"
+#include "graph/onnx/wire.h"
+
+typedef struct {
+    Arena *arena;           // owns the mappings
+    const char *folder;     // NULL refuses all external data
+    const char *model_path; // may be NULL
+    Map mappings;           // location to Span; free it with map_free
+} ExternalFiles;
+
+// The `size` bytes that a scanned tensor points at. Their file, with links resolved, must lie under
+// the folder, or under the folder of the model's own real file, as in a hub cache.
+Status external_find(ExternalFiles *files, const Message *tensor, size_t size, const void **data);
