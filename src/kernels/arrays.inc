@@ -1,0 +1,156 @@
+// Elementwise functions, softmax and normalisation over one row.
+
+typedef Vec VecFunction(Vec x);
+
+// Both take a count from 1 to LANES.
+INLINE Vec load_some(const void *from, size_t count) {
+    return count == LANES ? vec_load(from) : vec_load_part(from, count);
+}
+
+INLINE void store_some(float *to, Vec v, size_t count) {
+    if (count == LANES)
+        vec_store(to, v);
+    else
+        vec_store_part(to, v, count);
+}
+
+// Replaces the lanes from `count` on.
+INLINE Vec fill_spare(Vec v, size_t count, float filler) {
+    static const float LANE_NUMBERS[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    VecMask used = vec_less(vec_load(LANE_NUMBERS), vec_splat((float)(int)count));
+    return vec_select(used, v, vec_splat(filler));
+}
+
+INLINE void map_array(VecFunction *function, const float *x, float *y, size_t count) {
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) vec_store(y + i, function(vec_load(x + i)));
+    if (i < count) vec_store_part(y + i, function(vec_load_part(x + i, count - i)), count - i);
+}
+
+static void array_exp(const float *x, float *y, size_t count) {
+    map_array(vec_exp, x, y, count);
+}
+
+static void array_log(const float *x, float *y, size_t count) {
+    map_array(vec_log, x, y, count);
+}
+
+static void array_erf(const float *x, float *y, size_t count) {
+    map_array(vec_erf, x, y, count);
+}
+
+static void array_tanh(const float *x, float *y, size_t count) {
+    map_array(vec_tanh, x, y, count);
+}
+
+static void array_sigmoid(const float *x, float *y, size_t count) {
+    map_array(vec_sigmoid, x, y, count);
+}
+
+static void array_gelu(const float *x, float *y, size_t count) {
+    map_array(vec_gelu, x, y, count);
+}
+
+static void array_gelu_tanh(const float *x, float *y, size_t count) {
+    map_array(vec_gelu_tanh, x, y, count);
+}
+
+// ---- Softmax. The maxima skip NaN, which then spreads through the sum.
+
+INLINE float largest_of(const float *x, size_t count) {
+    Vec top = vec_splat(-INFINITY);
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) top = vec_max(vec_load(x + i), top);
+    if (i < count)
+        top = vec_max(fill_spare(vec_load_part(x + i, count - i), count - i, -INFINITY), top);
+    return vec_largest(top);
+}
+
+// Sums exp(x - top), and stores the terms unless `y` is NULL. With a single accumulator, masked
+// scores ahead of the real ones only rotate its lanes, so left padding changes no bit.
+INLINE float sum_exponentials(const float *x, float *y, size_t count, float top) {
+    Vec sum = vec_zero();
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        Vec term = exp_of_negative(vec_load(x + i) - top);
+        if (y) vec_store(y + i, term);
+        sum += term;
+    }
+    if (i < count) {
+        Vec rest = fill_spare(vec_load_part(x + i, count - i) - top, count - i, -INFINITY);
+        Vec term = exp_of_negative(rest);
+        if (y) vec_store_part(y + i, term, count - i);
+        sum += term;
+    }
+    return vec_sum(sum);
+}
+
+INLINE void scale_array(float *y, size_t count, float factor) {
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) vec_store(y + i, vec_load(y + i) * factor);
+    for (; i < count; i++) y[i] *= factor;
+}
+
+static void softmax(const float *x, float *y, size_t count) {
+    scale_array(y, count, 1 / sum_exponentials(x, y, count, largest_of(x, count)));
+}
+
+static void log_softmax(const float *x, float *y, size_t count) {
+    float top = largest_of(x, count), log_sum = logf(sum_exponentials(x, NULL, count, top));
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) vec_store(y + i, vec_load(x + i) - top - log_sum);
+    for (; i < count; i++) y[i] = x[i] - top - log_sum;
+}
+
+static void weigh_scores(float *scores, size_t count, float scale, const float *bias) {
+    Vec tops = vec_splat(-INFINITY);
+    for (size_t i = 0; i < count; i += LANES) {
+        size_t some = MIN(count - i, LANES);
+        Vec score = vec_load(scores + i) * scale;
+        if (bias) score += load_some(bias + i, some);
+        if (some < LANES) score = fill_spare(score, some, -INFINITY);
+        vec_store(scores + i, score);
+        tops = vec_max(score, tops);
+    }
+    size_t whole = round_up(count, LANES);
+    float sum =
+        sum_exponentials(scores, scores, whole, vec_largest(vec_max(tops, vec_splat(-FLT_MAX))));
+    if (sum != 0) scale_array(scores, whole, 1 / sum);
+}
+
+// ---- Normalisation
+
+// The sum of x - centre, or of its squares.
+INLINE float sum_deviations(const float *x, size_t count, float centre, bool squared) {
+    enum { CHAINS = 4 };
+    Vec sums[CHAINS] = {0};
+    size_t i = 0;
+    for (; i + CHAINS * LANES <= count; i += CHAINS * LANES) {
+        UNROLL
+        for (size_t chain = 0; chain < CHAINS; chain++) {
+            Vec d = vec_load(x + i + chain * LANES) - centre;
+            sums[chain] = squared ? vec_fma(d, d, sums[chain]) : sums[chain] + d;
+        }
+    }
+    Vec sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (; i < count; i += LANES) {
+        size_t some = MIN(count - i, LANES);
+        Vec d = fill_spare(load_some(x + i, some) - centre, some, 0);
+        sum = squared ? vec_fma(d, d, sum) : sum + d;
+    }
+    return vec_sum(sum);
+}
+
+static Moments normalize(const float *x, float *y, size_t count, const Normalization *how) {
+    const float *scale = how->scale, *bias = how->bias;
+    float mean = how->keep_mean ? 0 : sum_deviations(x, count, 0, false) / (float)count;
+    float inverse = 1 / sqrtf(sum_deviations(x, count, mean, true) / (float)count + how->epsilon);
+    for (size_t i = 0; i < count; i += LANES) {
+        size_t some = MIN(count - i, LANES);
+        Vec v = (load_some(x + i, some) - mean) * inverse;
+        if (scale) v *= load_some(scale + i, some);
+        if (bias) v += load_some(bias + i, some);
+        store_some(y + i, v, some);
+    }
+    return (Moments){mean, inverse};
+}

@@ -1,0 +1,49 @@
+// Matrix products of any size: blocking, packing and threads around the tiles.
+#pragma once
+
+#include "base/team.h"
+#include "base/weight.h"
+#include "kernels/kernels.h"
+
+// The right side of a product where it lies, at any alignment.
+typedef struct {
+    const void *data;
+    DataType type;                    // any float type
+    size_t row_stride, column_stride; // in elements
+    const float *panels;              // from matrix_pack, and then read instead; may be NULL
+} Matrix;
+
+// The last two axes of a weight.
+static inline Matrix matrix_of(const Weight *weight) {
+    const int64_t *strides = weight->strides + weight->rank - 2;
+    return (Matrix){weight->data, weight->stored_type, (size_t)strides[0], (size_t)strides[1]};
+}
+
+// How many floats the panels of a [depth, columns] matrix take.
+static inline size_t packed_count(const Kernels *table, size_t depth, size_t columns) {
+    return depth * round_up(columns, table->panel_width);
+}
+
+void matrix_pack(const Kernels *table, Team *team, const Matrix *matrix, size_t depth,
+                 size_t columns, float *panels);
+
+// out = epilogue(left * right). Strides count floats.
+typedef struct {
+    const float *left;
+    size_t left_stride;
+    Matrix right;
+    size_t columns;
+    float *out;
+    size_t out_stride;
+    Epilogue epilogue;
+} Product;
+
+// Products whose left sides are all [rows, depth], to run as one job.
+typedef struct {
+    const Product *items;
+    size_t count, rows, depth;
+} Products;
+
+// The bytes of scratch, aligned to a cache line, that products_run needs.
+size_t products_scratch_size(const Products *products, const Team *team);
+void products_run(const Kernels *table, Team *team, const Products *products, void *scratch);

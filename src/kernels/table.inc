@@ -1,0 +1,44 @@
+// Every kernel, written once over the vector primitives. The file that includes this has included
+// its vec_*.h, and defined TABLE and TABLE_NAME.
+#include <float.h>
+#include <math.h>
+
+#include "kernels/kernels.h"
+
+// Constant arguments specialise a body only where it is inlined, and arrays of vectors stay in
+// registers only when their loops are unrolled.
+#define INLINE static inline __attribute__((always_inline))
+#ifdef SARD_EMULATE_AVX512
+#define UNROLL // unrolled emulation takes minutes to compile
+#else
+#define UNROLL _Pragma("GCC unroll 24")
+#endif
+
+enum { PANEL_WIDTH = PANEL_VECTORS * LANES, LINE_FLOATS = CACHE_LINE / sizeof(float) };
+
+#include "kernels/maths.inc"
+
+#include "kernels/arrays.inc"
+#include "kernels/pack.inc"
+#include "kernels/tiles.inc"
+
+const Kernels TABLE = {
+    .name = TABLE_NAME,
+    .lanes = LANES,
+    .panel_width = PANEL_WIDTH,
+    .exp = array_exp,
+    .log = array_log,
+    .erf = array_erf,
+    .tanh = array_tanh,
+    .sigmoid = array_sigmoid,
+    .gelu = array_gelu,
+    .gelu_tanh = array_gelu_tanh,
+    .softmax = softmax,
+    .log_softmax = log_softmax,
+    .weigh_scores = weigh_scores,
+    .normalize = normalize,
+    .pack_rows = pack_rows,
+    .pack_columns = pack_columns,
+    .multiply = multiply,
+    .finish = finish,
+};

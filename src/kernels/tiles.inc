@@ -1,0 +1,171 @@
+// The float32 product. Every sum is one chain of multiply-adds in rising depth, whatever the shape
+// of the tile that holds it.
+
+// ---- The epilogue
+
+// One column of vectors, `count` lanes wide.
+INLINE void finish_strip(VecFunction *activation, Epilogue e, float *out, size_t stride,
+                         size_t rows, size_t count) {
+    Vec scale = e.scale ? load_some(e.scale, count) : vec_splat(1);
+    Vec bias = e.bias ? load_some(e.bias, count) : vec_zero();
+    for (size_t row = 0; row < rows; row++, out += stride) {
+        Vec y = vec_fma(load_some(out, count), scale, bias);
+        Vec residual = e.residual ? load_some(e.residual + row * e.residual_stride, count) : y;
+        if (e.residual && e.residual_first) y += residual;
+        y = activation(y);
+        if (e.residual && !e.residual_first) y += residual;
+        store_some(out, y, count);
+    }
+}
+
+INLINE void finish_with(VecFunction *activation, const Epilogue *e, float *out, size_t stride,
+                        size_t rows, size_t columns) {
+    size_t j = 0;
+    for (; j + LANES <= columns; j += LANES)
+        finish_strip(activation, epilogue_at(*e, 0, j), out + j, stride, rows, LANES);
+    if (j < columns)
+        finish_strip(activation, epilogue_at(*e, 0, j), out + j, stride, rows, columns - j);
+}
+
+static void finish(const Epilogue *e, float *out, size_t stride, size_t rows, size_t columns) {
+    switch (e->activation) {
+    case ACTIVATION_NONE: finish_with(vec_identity, e, out, stride, rows, columns); break;
+    case ACTIVATION_RELU: finish_with(vec_relu, e, out, stride, rows, columns); break;
+    case ACTIVATION_GELU: finish_with(vec_gelu, e, out, stride, rows, columns); break;
+    case ACTIVATION_GELU_TANH: finish_with(vec_gelu_tanh, e, out, stride, rows, columns); break;
+    case ACTIVATION_TANH: finish_with(vec_tanh, e, out, stride, rows, columns); break;
+    case ACTIVATION_SILU: finish_with(vec_silu, e, out, stride, rows, columns); break;
+    }
+}
+
+// ---- Tiles
+
+enum { ROUND_DEPTH = 4, ROUND_BYTES = ROUND_DEPTH * PANEL_WIDTH * sizeof(float) };
+
+typedef struct {
+    const float *left, *panel;
+    float *out;
+    size_t left_stride, out_stride, depth;
+    bool resume;
+    // Each round of the loop makes `fetches` prefetches, fetch_step bytes apart.
+    const char *fetch;
+    size_t fetches, fetch_step;
+} Tile;
+
+typedef Vec Sums[TILE_ROWS][PANEL_VECTORS];
+
+// Two bases and two offsets reach six rows within x86's addressing modes.
+INLINE void tile_step(size_t rows, size_t vectors, Sums sums, const float *upper,
+                      const float *lower, size_t stride, const float *panel) {
+    Vec right[PANEL_VECTORS];
+    UNROLL
+    for (size_t v = 0; v < vectors; v++) right[v] = vec_load(panel + v * LANES);
+    UNROLL
+    for (size_t row = 0; row < rows; row++) {
+        Vec left = vec_splat(row < 3 ? upper[row * stride] : lower[(row - 3) * stride]);
+        UNROLL
+        for (size_t v = 0; v < vectors; v++) sums[row][v] = vec_fma(left, right[v], sums[row][v]);
+    }
+}
+
+INLINE void tile_of(size_t rows, size_t vectors, const Tile *tile) {
+    const size_t stride = tile->left_stride, out_stride = tile->out_stride;
+    const float *upper = tile->left, *lower = upper + (rows > 3 ? 3 * stride : 0);
+    const float *panel = tile->panel;
+    const char *fetch = tile->fetch;
+    float *out = tile->out;
+    Sums sums;
+    UNROLL
+    for (size_t i = 0; i < rows * vectors; i++) {
+        const float *from = out + i / vectors * out_stride + i % vectors * LANES;
+        sums[i / vectors][i % vectors] = tile->resume ? vec_load(from) : vec_zero();
+    }
+    for (size_t round = tile->depth / ROUND_DEPTH; round > 0; round--) {
+        for (size_t i = tile->fetches; i > 0; i--, fetch += tile->fetch_step)
+            __builtin_prefetch(fetch, 0, 2);
+        UNROLL
+        for (size_t k = 0; k < ROUND_DEPTH; k++)
+            tile_step(rows, vectors, sums, upper + k, lower + k, stride, panel + k * PANEL_WIDTH);
+        upper += ROUND_DEPTH, lower += ROUND_DEPTH, panel += ROUND_DEPTH * PANEL_WIDTH;
+    }
+    for (size_t k = tile->depth % ROUND_DEPTH; k > 0; k--, panel += PANEL_WIDTH)
+        tile_step(rows, vectors, sums, upper++, lower++, stride, panel);
+    UNROLL
+    for (size_t i = 0; i < rows * vectors; i++)
+        vec_store(out + i / vectors * out_stride + i % vectors * LANES,
+                  sums[i / vectors][i % vectors]);
+}
+
+INLINE void tile_of_width(size_t rows, size_t vectors, const Tile *tile) {
+    switch (rows) {
+    case 1: tile_of(1, vectors, tile); break;
+    case 2: tile_of(2, vectors, tile); break;
+    case 3: tile_of(3, vectors, tile); break;
+    case 4: tile_of(4, vectors, tile); break;
+    case 5: tile_of(5, vectors, tile); break;
+    default: tile_of(TILE_ROWS, vectors, tile); break;
+    }
+}
+
+static __attribute__((noinline)) void run_tile(size_t rows, size_t vectors, const Tile *tile) {
+    if (vectors == PANEL_VECTORS)
+        tile_of_width(rows, PANEL_VECTORS, tile);
+    else if (PANEL_VECTORS > 3 && vectors == 3)
+        tile_of_width(rows, 3, tile);
+    else if (PANEL_VECTORS > 2 && vectors == 2)
+        tile_of_width(rows, 2, tile);
+    else
+        tile_of_width(rows, 1, tile);
+}
+
+// A tile that ends inside a vector works on a copy.
+static void run_ragged_tile(size_t rows, size_t columns, Tile tile) {
+    float spare[TILE_ROWS][PANEL_WIDTH] = {0}, *out = tile.out;
+    size_t stride = tile.out_stride;
+    for (size_t row = 0; tile.resume && row < rows; row++)
+        memcpy(spare[row], out + row * stride, columns * sizeof *out);
+    tile.out = (float *)spare, tile.out_stride = PANEL_WIDTH;
+    run_tile(rows, ceil_div(columns, LANES), &tile);
+    for (size_t row = 0; row < rows; row++)
+        memcpy(out + row * stride, spare[row], columns * sizeof *out);
+}
+
+INLINE void prefetch_rows(const float *first, size_t stride, size_t rows) {
+    for (size_t row = 0; row < rows; row++) {
+        UNROLL
+        for (size_t j = 0; j < PANEL_WIDTH; j += LINE_FLOATS)
+            __builtin_prefetch(first + row * stride + j);
+    }
+}
+
+// The rows are dealt evenly, since a tile with few of them waits on its own sums. The tiles share
+// the prefetching, so that memory is read at one steady rate.
+static void multiply(const PanelProduct *p) {
+    if (p->rows == 0) return;
+    size_t tiles = ceil_div(p->rows, TILE_ROWS), least = p->rows / tiles, longer = p->rows % tiles;
+    Tile tile = {.panel = p->panel,
+                 .left_stride = p->left_stride,
+                 .out_stride = p->out_stride,
+                 .depth = p->depth,
+                 .resume = p->resume,
+                 .fetch = (const char *)p->next_panel};
+    if (p->next_panel) {
+        tile.fetches = ceil_div(ROUND_BYTES / CACHE_LINE, tiles);
+        tile.fetch_step = ceil_div(ROUND_BYTES, tiles * tile.fetches);
+    }
+    for (size_t i = 0, row = 0; i < tiles; i++) {
+        size_t rows = least + (i < longer);
+        tile.left = p->left + row * p->left_stride;
+        tile.out = p->out + row * p->out_stride;
+        Epilogue epilogue = p->epilogue ? epilogue_at(*p->epilogue, row, 0) : (Epilogue){0};
+        if (epilogue.residual) prefetch_rows(epilogue.residual, epilogue.residual_stride, rows);
+        if (p->epilogue) prefetch_rows(tile.out, p->out_stride, rows);
+        if (p->columns % LANES == 0)
+            run_tile(rows, p->columns / LANES, &tile);
+        else
+            run_ragged_tile(rows, p->columns, tile);
+        if (p->epilogue) finish(&epilogue, tile.out, p->out_stride, rows, p->columns);
+        if (tile.fetch) tile.fetch += p->depth / ROUND_DEPTH * tile.fetches * tile.fetch_step;
+        row += rows;
+    }
+}
