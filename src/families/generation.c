@@ -1,0 +1,261 @@
+#include "families/generation.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+enum { DEFAULT_NEW_TOKENS = 20 };
+
+typedef enum { WHOLE, REAL, FLAG, STOPPING, TOKENS } SettingKind;
+
+typedef struct {
+    const char *name;
+    size_t offset, size;
+    SettingKind kind;
+    double lowest, highest;
+} Setting;
+
+#define SETTING(member, ...)                                                                       \
+    { #member, offsetof(GenerationSettings, member), sizeof DEFAULTS.member, __VA_ARGS__ }
+
+static const GenerationSettings DEFAULTS = {
+    .max_length = SETTING_UNSET,
+    .max_new_tokens = SETTING_UNSET,
+    .min_new_tokens = SETTING_UNSET,
+    .num_beams = 1,
+    .length_penalty = 1,
+    .repetition_penalty = 1,
+    .top_k = 50,
+    .seed = SETTING_UNSET,
+    .temperature = 1,
+    .top_p = 1,
+    .bos_token_id = SETTING_UNSET,
+    .pad_token_id = SETTING_UNSET,
+    .decoder_start_token_id = SETTING_UNSET,
+    .forced_bos_token_id = SETTING_UNSET,
+};
+
+static const Setting SETTINGS[] = {
+    SETTING(max_length, WHOLE, 1, INT32_MAX),
+    SETTING(max_new_tokens, WHOLE, 1, INT32_MAX),
+    SETTING(min_length, WHOLE, 0, INT32_MAX),
+    SETTING(min_new_tokens, WHOLE, 0, INT32_MAX),
+    SETTING(num_beams, WHOLE, 1, MAX_BEAMS),
+    SETTING(no_repeat_ngram_size, WHOLE, 0, INT32_MAX),
+    SETTING(length_penalty, REAL, -1e6, 1e6),
+    SETTING(repetition_penalty, REAL, 1e-6, 1e6),
+    SETTING(early_stopping, STOPPING),
+    SETTING(do_sample, FLAG),
+    SETTING(top_k, WHOLE, 0, INT32_MAX),
+    SETTING(seed, WHOLE, 0, 0x1p53),
+    SETTING(temperature, REAL, 0, 1e6),
+    SETTING(top_p, REAL, 0, 1),
+    SETTING(bos_token_id, WHOLE, 0, INT32_MAX),
+    SETTING(pad_token_id, WHOLE, SETTING_UNSET, INT32_MAX),
+    SETTING(decoder_start_token_id, WHOLE, 0, INT32_MAX),
+    SETTING(forced_bos_token_id, WHOLE, 0, INT32_MAX),
+    SETTING(eos_token_id, TOKENS, 0, INT32_MAX),
+    SETTING(forced_eos_token_id, TOKENS, 0, INT32_MAX),
+};
+
+// Each does nothing when it is null, false, an empty list or its neutral number.
+static const struct {
+    const char *name;
+    double neutral;
+} LACKING[] = {
+    {"bad_words_ids", NAN},
+    {"begin_suppress_tokens", NAN},
+    {"constraints", NAN},
+    {"diversity_penalty", 0},
+    {"dola_layers", NAN},
+    {"encoder_no_repeat_ngram_size", 0},
+    {"encoder_repetition_penalty", 1},
+    {"epsilon_cutoff", 0},
+    {"eta_cutoff", 0},
+    {"exponential_decay_length_penalty", NAN},
+    {"force_words_ids", NAN},
+    {"forced_decoder_ids", NAN},
+    {"guidance_scale", 1},
+    {"max_time", NAN},
+    {"min_p", 0},
+    {"num_beam_groups", 1},
+    {"num_return_sequences", 1},
+    {"penalty_alpha", 0},
+    {"remove_invalid_values", NAN},
+    {"renormalize_logits", NAN},
+    {"sequence_bias", NAN},
+    {"stop_strings", NAN},
+    {"suppress_tokens", NAN},
+    {"token_healing", NAN},
+    {"top_h", NAN},
+    {"typical_p", 1},
+    {"watermarking_config", NAN},
+};
+
+// Starts of names that change how transformers works or what it reports, but not the tokens.
+static const char *const HARMLESS[] = {
+    "_",          "transformers_version", "use_cache", "cache_",     "output_",         "return_",
+    "assistant_", "num_assistant_",       "compile_",  "low_memory", "disable_compile", "target_",
+};
+
+GenerationSettings generation_defaults(void) {
+    return DEFAULTS;
+}
+
+static Status read_number(const Setting *setting, const cJSON *value, double *number) {
+    *number = value->valuedouble;
+    bool whole = setting->kind != REAL;
+    if (cJSON_IsNumber(value) && *number >= setting->lowest && *number <= setting->highest &&
+        (!whole || *number == floor(*number)))
+        return OK;
+    return fail(ERR_INVALID, "%s must be a %snumber from %.16g to %.16g", setting->name,
+                whole ? "whole " : "", setting->lowest, setting->highest);
+}
+
+static Status read_tokens(const Setting *setting, const cJSON *value, TokenSet *set) {
+    bool list = cJSON_IsArray(value);
+    *set = (TokenSet){0};
+    for (const cJSON *item = list ? value->child : value; item; item = list ? item->next : NULL) {
+        double id;
+        TRY(read_number(setting, item, &id));
+        if (set->count == MAX_END_TOKENS)
+            return fail(ERR_UNSUPPORTED, "%s may list %d ids at most", setting->name,
+                        MAX_END_TOKENS);
+        set->ids[set->count++] = (int64_t)id;
+    }
+    return OK;
+}
+
+static Status read_setting(GenerationSettings *settings, const Setting *setting,
+                           const cJSON *value) {
+    void *member = (char *)settings + setting->offset;
+    double number;
+    if (cJSON_IsNull(value)) {
+        memcpy(member, (const char *)&DEFAULTS + setting->offset, setting->size);
+    } else if (setting->kind == TOKENS) {
+        TRY(read_tokens(setting, value, member));
+    } else if (setting->kind == WHOLE) {
+        TRY(read_number(setting, value, &number));
+        *(int64_t *)member = (int64_t)number;
+    } else if (setting->kind == REAL) {
+        TRY(read_number(setting, value, member));
+    } else if (setting->kind == FLAG) {
+        if (!cJSON_IsBool(value))
+            return fail(ERR_INVALID, "%s must be true or false", setting->name);
+        *(bool *)member = cJSON_IsTrue(value);
+    } else if (cJSON_IsBool(value)) {
+        settings->early_stopping = cJSON_IsTrue(value) ? EARLY_STOPPING_ON : EARLY_STOPPING_OFF;
+    } else if (cJSON_IsString(value) && str_equal(value->valuestring, "never")) {
+        settings->early_stopping = EARLY_STOPPING_NEVER;
+    } else {
+        return fail(ERR_INVALID, "%s must be true, false or never", setting->name);
+    }
+    return OK;
+}
+
+static bool does_nothing(const cJSON *value, double neutral) {
+    return cJSON_IsNull(value) || cJSON_IsFalse(value) || (cJSON_IsArray(value) && !value->child) ||
+           (cJSON_IsNumber(value) && value->valuedouble == neutral);
+}
+
+static Status apply(GenerationSettings *settings, const char *name, const cJSON *value,
+                    bool *known) {
+    *known = true;
+    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++)
+        if (str_equal(name, SETTINGS[i].name)) return read_setting(settings, &SETTINGS[i], value);
+    for (size_t i = 0; i < COUNT_OF(LACKING); i++) {
+        if (!str_equal(name, LACKING[i].name)) continue;
+        settings->lacking &= ~(UINT64_C(1) << i);
+        settings->lacking |= (uint64_t)!does_nothing(value, LACKING[i].neutral) << i;
+        return OK;
+    }
+    *known = false;
+    for (size_t i = 0; i < COUNT_OF(HARMLESS); i++) *known |= str_starts_with(name, HARMLESS[i]);
+    return OK;
+}
+
+Status generation_read(GenerationSettings *settings, const cJSON *config, bool among_others) {
+    if (!cJSON_IsObject(config)) return fail(ERR_INVALID, "generation settings must be an object");
+    for (const cJSON *member = config->child; member; member = member->next) {
+        bool known;
+        if (str_equal(member->string, "seed")) continue; // ours, and no checkpoint's to set
+        TRY(apply(settings, member->string, member, &known));
+        if (!known && !among_others && !cJSON_IsNull(member))
+            snprintf(settings->unknown, sizeof settings->unknown, "%s", member->string);
+    }
+    return OK;
+}
+
+Status generation_set(GenerationSettings *settings, const char *name, const char *value) {
+    SCOPED_ARENA Arena arena = {0};
+    cJSON word = {.type = cJSON_String, .valuestring = (char *)value}, *parsed;
+    if (json_parse(&arena, span_of(value), &parsed) != OK) parsed = &word;
+    if (cJSON_IsNull(parsed) && str_equal(name, settings->unknown)) {
+        settings->unknown[0] = '\0';
+        return OK;
+    }
+    bool known;
+    if (apply(settings, name, parsed, &known) != OK) return ERR_ARGUMENT;
+    return known ? OK : fail(ERR_ARGUMENT, "there is no generation setting \"%s\"", name);
+}
+
+static Status refuse_lacking(const GenerationSettings *settings) {
+    if (!settings->lacking && !settings->unknown[0]) return OK;
+    return fail(ERR_UNSUPPORTED, "the generation setting \"%s\" is not supported",
+                settings->lacking ? LACKING[__builtin_ctzll(settings->lacking)].name
+                                  : settings->unknown);
+}
+
+static void write_value(const Setting *setting, const void *member, Buffer *json) {
+    static const char *const STOPPING_WORDS[] = {"false", "true", "\"never\""};
+    const TokenSet *set = member;
+    switch (setting->kind) {
+    case WHOLE: buffer_printf(json, "%" PRId64, *(const int64_t *)member); break;
+    case REAL: json_append_number(json, *(const double *)member); break;
+    case FLAG: buffer_printf(json, *(const bool *)member ? "true" : "false"); break;
+    case STOPPING: buffer_printf(json, "%s", STOPPING_WORDS[*(const EarlyStopping *)member]); break;
+    case TOKENS:
+        for (size_t i = 0; i < set->count; i++)
+            buffer_printf(json, "%s%" PRId64, i ? ", " : set->count > 1 ? "[" : "", set->ids[i]);
+        if (set->count > 1) buffer_printf(json, "]");
+    }
+}
+
+Status generation_write(const GenerationSettings *settings, Buffer *json) {
+    TRY(refuse_lacking(settings));
+    const char *separator = "";
+    buffer_printf(json, "{");
+    for (const Setting *setting = SETTINGS; setting < SETTINGS + COUNT_OF(SETTINGS); setting++) {
+        const void *member = (const char *)settings + setting->offset;
+        if (memcmp(member, (const char *)&DEFAULTS + setting->offset, setting->size) == 0) continue;
+        buffer_printf(json, "%s\n  \"%s\": ", separator, setting->name);
+        write_value(setting, member, json);
+        separator = ",";
+    }
+    return buffer_printf(json, "\n}\n");
+}
+
+Status generation_check(const GenerationSettings *settings) {
+    TRY(refuse_lacking(settings));
+    if (settings->do_sample && settings->num_beams > 1)
+        return fail(ERR_UNSUPPORTED,
+                    "sampling with %" PRId64 " beams is not supported: set "
+                    "num_beams to 1",
+                    settings->num_beams);
+    if (settings->do_sample && settings->temperature == 0)
+        return fail(ERR_ARGUMENT, "sampling needs a temperature above 0");
+    return OK;
+}
+
+size_t generation_max_length(const GenerationSettings *settings, size_t prompt_length,
+                             size_t position_limit) {
+    if (settings->max_new_tokens != SETTING_UNSET)
+        return prompt_length + (size_t)settings->max_new_tokens;
+    if (settings->max_length != SETTING_UNSET) return (size_t)settings->max_length;
+    return MIN(prompt_length + DEFAULT_NEW_TOKENS, position_limit ? position_limit : SIZE_MAX);
+}
+
+size_t generation_min_length(const GenerationSettings *settings, size_t prompt_length) {
+    if (settings->min_new_tokens == SETTING_UNSET) return (size_t)settings->min_length;
+    return prompt_length + (size_t)settings->min_new_tokens;
+}

@@ -1,0 +1,60 @@
+// The settings of text generation, with the names and meanings of transformers' GenerationConfig.
+#pragma once
+
+#include "base/json.h"
+
+enum { SETTING_UNSET = -1, MAX_END_TOKENS = 16, MAX_BEAMS = 1024 };
+
+typedef enum { EARLY_STOPPING_OFF, EARLY_STOPPING_ON, EARLY_STOPPING_NEVER } EarlyStopping;
+
+typedef struct {
+    size_t count;
+    int64_t ids[MAX_END_TOKENS];
+} TokenSet;
+
+// A plain value: copy it to change it. Lengths and token ids may be SETTING_UNSET.
+typedef struct {
+    int64_t max_length, max_new_tokens, min_length, min_new_tokens;
+    int64_t num_beams, no_repeat_ngram_size;
+    double length_penalty, repetition_penalty;
+    EarlyStopping early_stopping;
+
+    bool do_sample;
+    int64_t top_k, seed;
+    double temperature, top_p;
+
+    int64_t bos_token_id, pad_token_id, decoder_start_token_id, forced_bos_token_id;
+    TokenSet eos_token_id, forced_eos_token_id;
+
+    // Settings in force that sard lacks. Only generating fails on them, and only if they stay.
+    uint64_t lacking;
+    char unknown[64];
+} GenerationSettings;
+
+GenerationSettings generation_defaults(void);
+
+// Applies generation_config.json, or with `among_others` the settings inside a config.json.
+Status generation_read(GenerationSettings *settings, const cJSON *config, bool among_others);
+
+// Applies a caller's choice, spelled as in JSON, where "null" restores the default. The quotes of
+// a word may be left out.
+Status generation_set(GenerationSettings *settings, const char *name, const char *value);
+
+// Appends a generation_config.json with the settings that differ from the defaults. Refuses
+// settings that sard lacks, since it does not keep their values.
+Status generation_write(const GenerationSettings *settings, Buffer *json);
+
+// Refuses settings that sard lacks or that cannot go together.
+Status generation_check(const GenerationSettings *settings);
+
+static inline bool token_set_has(const TokenSet *set, int64_t id) {
+    for (size_t i = 0; i < set->count; i++)
+        if (set->ids[i] == id) return true;
+    return false;
+}
+
+// How long a sequence may and must get, with the `prompt_length` tokens that it starts from.
+// `position_limit` caps only the default; it is 0 for a model with no position table.
+size_t generation_max_length(const GenerationSettings *settings, size_t prompt_length,
+                             size_t position_limit);
+size_t generation_min_length(const GenerationSettings *settings, size_t prompt_length);

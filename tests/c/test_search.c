@@ -1,0 +1,183 @@
+// The search on a made-up model. tests/python compares it with transformers on real ones.
+#include <math.h>
+
+#include "support/testing.h"
+
+#include "base/map.h"
+#include "search/scores.h"
+#include "search/search.h"
+
+enum { VOCABULARY = 5, END = 0, MOST_ROWS = 1024, MOST_TOKENS = 16, MOST_PROMPTS = 3 };
+
+typedef struct {
+    int32_t ids[MOST_TOKENS];
+    size_t count;
+} Sequence;
+
+// Its scores are a hash of the whole row, so a wrong parent shows.
+typedef struct {
+    Sequence rows[MOST_ROWS], results[MOST_PROMPTS];
+    size_t row_count, finished;
+    float scores[MOST_ROWS][VOCABULARY];
+} Fake;
+
+static void score_row(const Sequence *row, float *scores) {
+    uint64_t seed = hash_bytes(row->ids, row->count * sizeof *row->ids, 0);
+    for (int token = 0; token < VOCABULARY; token++) scores[token] = 2 * random_float(&seed);
+}
+
+static Status fake_start(void *context, Logits *logits) {
+    Fake *fake = context;
+    for (size_t i = 0; i < fake->row_count; i++) score_row(&fake->rows[i], fake->scores[i]);
+    *logits = (Logits){fake->scores[0], VOCABULARY, VOCABULARY};
+    return OK;
+}
+
+static Status fake_advance(void *context, const int32_t *parents, const int32_t *tokens,
+                           size_t count, Logits *logits) {
+    static Sequence old[MOST_ROWS];
+    Fake *fake = context;
+    memcpy(old, fake->rows, fake->row_count * sizeof *old);
+    for (size_t i = 0; i < count; i++) {
+        fake->rows[i] = old[parents[i]];
+        fake->rows[i].ids[fake->rows[i].count++] = tokens[i];
+    }
+    fake->row_count = count;
+    return fake_start(fake, logits);
+}
+
+static Status collect(void *context, size_t prompt, const int32_t *tokens, size_t count,
+                      bool last) {
+    Fake *fake = context;
+    Sequence *result = &fake->results[prompt];
+    for (size_t i = 0; i < count; i++) result->ids[result->count++] = tokens[i];
+    fake->finished += last;
+    return OK;
+}
+
+static void generate(const GenerationSettings *settings, const Sequence *prompts, size_t count,
+                     Sequence *results) {
+    static Fake fake;
+    fake = (Fake){.row_count = count};
+    SearchPrompt starts[MOST_PROMPTS];
+    for (size_t i = 0; i < count; i++) {
+        fake.rows[i] = prompts[i];
+        starts[i] = (SearchPrompt){prompts[i].ids, prompts[i].count,
+                                   generation_max_length(settings, prompts[i].count, 0)};
+    }
+    assert_ok(search_run(settings, (StepModel){fake_start, fake_advance, &fake}, starts, count,
+                         NULL, (SearchOutput){collect, &fake}));
+    assert_int_equal(fake.finished, count);
+    memcpy(results, fake.results, count * sizeof *results);
+}
+
+static GenerationSettings settings_from(const char *json) {
+    SCOPED_ARENA Arena arena = {0};
+    GenerationSettings settings = generation_defaults();
+    cJSON *config;
+    assert_ok(json_parse(&arena, span_of(json), &config));
+    assert_ok(generation_read(&settings, config, false));
+    return settings;
+}
+
+typedef struct {
+    Sequence row;
+    double score;
+} Scored;
+
+// The best of every continuation of up to four tokens, by mean log-probability.
+static Scored best_ending(Sequence row, size_t prompt_length, double sum) {
+    size_t length = row.count - prompt_length;
+    if (length == 4 || (length > 0 && row.ids[row.count - 1] == END))
+        return (Scored){row, sum / (double)length};
+    float scores[VOCABULARY];
+    score_row(&row, scores);
+    double total = 0;
+    for (int token = 0; token < VOCABULARY; token++) total += exp((double)scores[token]);
+    Scored best = {.score = -INFINITY};
+    row.count++;
+    for (int token = 0; token < VOCABULARY; token++) {
+        row.ids[row.count - 1] = token;
+        Scored found = best_ending(row, prompt_length, sum + scores[token] - log(total));
+        if (found.score > best.score) best = found;
+    }
+    return best;
+}
+
+TEST(enough_beams_find_the_best_sequence_of_all) {
+    GenerationSettings settings =
+        settings_from("{\"num_beams\": 625, \"max_new_tokens\": 4, \"eos_token_id\": 0}");
+    for (int32_t first = 0; first < 20; first++) {
+        Sequence prompt = {{first}, 1}, result, best = best_ending(prompt, 1, 0).row;
+        generate(&settings, &prompt, 1, &result);
+        assert_int_equal(result.count, best.count - 1);
+        assert_memory_equal(result.ids, best.ids + 1, result.count * sizeof *result.ids);
+    }
+}
+
+TEST(a_prompt_gets_the_same_tokens_alone_and_in_a_batch) {
+    static const char *const CHOICES[][2] = {
+        {"num_beams", "1"}, {"num_beams", "3"}, {"do_sample", "true"}};
+    const Sequence prompts[MOST_PROMPTS] = {{{1}, 1}, {{2, 3, 4}, 3}, {{4, 4}, 2}};
+    for (size_t choice = 0; choice < COUNT_OF(CHOICES); choice++) {
+        GenerationSettings settings = settings_from(
+            "{\"max_length\": 12, \"min_length\": 5, \"eos_token_id\": 0, \"repetition_penalty\": "
+            "1.2, \"no_repeat_ngram_size\": 3, \"forced_eos_token_id\": 0}");
+        assert_ok(generation_set(&settings, CHOICES[choice][0], CHOICES[choice][1]));
+        assert_ok(generation_set(&settings, "seed", "7"));
+        Sequence together[MOST_PROMPTS], alone;
+        generate(&settings, prompts, MOST_PROMPTS, together);
+        for (size_t i = 0; i < MOST_PROMPTS; i++) {
+            generate(&settings, &prompts[i], 1, &alone);
+            assert_memory_equal(&alone, &together[i], sizeof alone);
+            assert_in_range(prompts[i].count + alone.count, 6, 12);
+            assert_int_equal(alone.ids[alone.count - 1], END);
+        }
+    }
+}
+
+TEST(sampling_filters_by_top_k_then_top_p) {
+    const float scores[] = {logf(0.1F), logf(0.4F), -INFINITY, logf(0.3F), logf(0.2F)};
+    Candidate kept[COUNT_OF(scores)];
+    GenerationSettings settings = settings_from("{\"top_k\": 3, \"top_p\": 0.75}");
+    assert_int_equal(sampling_distribution(&settings, scores, COUNT_OF(scores), kept), 2);
+    assert_int_equal(kept[1].token, 3);
+    assert_float_equal(kept[0].score, 4.0F / 7, 1e-6F);
+    settings = settings_from("{\"top_k\": 0, \"temperature\": 0.5}");
+    assert_int_equal(sampling_distribution(&settings, scores, COUNT_OF(scores), kept), 4);
+    assert_float_equal(kept[0].score, 16.0F / 30, 1e-6F);
+}
+
+TEST(settings_are_obeyed_or_refused) {
+    GenerationSettings settings = settings_from("{\"typical_p\": 0.9, \"num_beam_groups\": 1}");
+    assert_fails(generation_check(&settings), ERR_UNSUPPORTED, "typical_p");
+    assert_ok(generation_set(&settings, "typical_p", "null"));
+    assert_ok(generation_check(&settings));
+    assert_fails(generation_set(&settings, "num_beams", "0"), ERR_ARGUMENT, "from 1 to 1024");
+    assert_fails(generation_set(&settings, "beams", "2"), ERR_ARGUMENT, "no generation setting");
+    settings = settings_from("{\"new_trick\": 3, \"transformers_version\": \"5\"}");
+    assert_fails(generation_check(&settings), ERR_UNSUPPORTED, "new_trick");
+}
+
+TEST(written_settings_read_back) {
+    GenerationSettings settings =
+        settings_from("{\"length_penalty\": 2, \"eos_token_id\": [3, 9], \"top_p\": 0.9}");
+    assert_ok(generation_set(&settings, "early_stopping", "never"));
+    SCOPED_BUFFER Buffer json = {0};
+    assert_ok(generation_write(&settings, &json));
+    assert_non_null(strstr(json.data, "\"length_penalty\": 2.0"));
+    GenerationSettings again = settings_from(json.data);
+    assert_int_equal(again.early_stopping, EARLY_STOPPING_NEVER);
+    assert_true(again.top_p == 0.9 && token_set_has(&again.eos_token_id, 9));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(enough_beams_find_the_best_sequence_of_all),
+        cmocka_unit_test(a_prompt_gets_the_same_tokens_alone_and_in_a_batch),
+        cmocka_unit_test(sampling_filters_by_top_k_then_top_p),
+        cmocka_unit_test(settings_are_obeyed_or_refused),
+        cmocka_unit_test(written_settings_read_back),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
