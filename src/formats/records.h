@@ -15,14 +15,17 @@ typedef struct RecordReader RecordReader;
 
 // A NULL path or "-" is standard input. With no columns each line is a text, an empty one too.
 // With one or two, the input is JSON Lines if it starts with "{", and otherwise CSV or TSV under a
-// header.
+// header. A file named *.csv, *.tsv or *.jsonl needs columns.
 Status records_open(Arena *arena, const char *path, const char *const *columns, size_t column_count,
                     RecordReader **reader);
 
-// Waits for the next record, whose texts last until the next call on this reader. *record is NULL
+// Waits for the next record, which lasts until the next call of records_next. *record is NULL
 // at the end. A row that cannot be read is an error that names its line, and is never skipped.
 Status records_next(RecordReader *reader, const Record **record);
 
 // Whether records_next would return without waiting for a writer. A caller that gathers batches
 // should answer what it holds when this is false.
 bool records_ready(RecordReader *reader);
+
+// Bytes taken so far, out of a total that is 0 for a pipe.
+void records_position(const RecordReader *reader, uint64_t *done, uint64_t *total);

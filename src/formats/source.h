@@ -9,7 +9,7 @@ typedef struct Source Source;
 
 typedef struct {
     // A branch, tag or commit of a hub repository. Naming one asks the hub where it points now;
-    // NULL is "main" as the cache knows it.
+    // NULL is "main" as the cache knows it. A local folder refuses one.
     const char *revision;
     Progress progress; // of downloads, by file name and in bytes
 } SourceOptions;
@@ -29,6 +29,9 @@ Status source_file(Source *source, const char *name, const char **path);
 Status source_optional_file(Source *source, const char *name, const char **path);
 // The parsed contents of an optional file, or NULL.
 Status source_optional_json(Source *source, const char *name, cJSON **document);
+
+// What to put after "NAME has no FILE": empty, unless only the cache could be searched.
+const char *source_absence_note(const Source *source);
 
 // The first that exists of several files that would serve equally; one that is already cached
 // beats one that would have to be fetched. *path is NULL when there is none.
