@@ -379,6 +379,17 @@ sard_status sard_export(const sard_model *model, const char *path,
 sard_status sard_export_stream(const sard_model *model, sard_write_function write, void *context,
                                const sard_export_options *options);
 
+typedef struct {
+    size_t size;
+    const sard_verify_options *check;
+} sard_optimize_options;
+
+// Writes the model with duplicate and dead weights removed and constants folded.
+sard_status sard_optimize(const sard_model *model, const char *path,
+                          const sard_optimize_options *options, sard_report **report);
+sard_status sard_optimize_stream(const sard_model *model, sard_write_function write, void *context,
+                                 const sard_optimize_options *options);
+
 // ---- Files of texts and tensors
 
 // Streams texts from a file or a pipe, in bounded memory.

@@ -1,0 +1,117 @@
+// export, verify and optimize.
+#include <unistd.h>
+
+#include "commands.h"
+#include "output.h"
+#include "process.h"
+#include "texts.h"
+
+static bool sets_check(const Arguments *arguments) {
+    return arguments->rtol.given || arguments->atol.given || arguments->input ||
+           arguments->columns.count;
+}
+
+static sard_verify_options check_options(const Arguments *arguments) {
+    sard_verify_options options = {.size = sizeof options,
+                                   .has_rtol = arguments->rtol.given,
+                                   .has_atol = arguments->atol.given,
+                                   .rtol = arguments->rtol.value,
+                                   .atol = arguments->atol.value,
+                                   .threads = (int)arguments->threads};
+    if (!arguments->input && !arguments->columns.count) return options;
+    sard_batch batch = read_all_texts(arguments, (Strings){0});
+    options.texts = batch.texts;
+    options.pairs = batch.pairs;
+    options.text_count = batch.count;
+    return options;
+}
+
+// A check that misses has a report too, which comes before the error.
+static void finish(const Arguments *arguments, sard_status status, sard_report *report,
+                   sard_model *model) {
+    if (report) {
+        Output output;
+        output_start(&output, NULL);
+        print_lines(output.stream, arguments->json ? report->json : report->text, arguments->json);
+        output_finish(&output);
+    }
+    check(status);
+    sard_report_free(report);
+    sard_model_free(model);
+}
+
+// OUTPUT or -o, and NULL when there is neither.
+static const char *find_destination(const Arguments *arguments) {
+    limit_operands(arguments, arguments->output ? 0 : 1);
+    const char *path = arguments->operands.count ? arguments->operands.items[0] : arguments->output;
+    if (!path || !is_standard_stream(path)) return path;
+    if (isatty(STDOUT_FILENO)) die(EXIT_WRONG_CALL, "a model cannot be written to a terminal");
+    if (sets_check(arguments) || arguments->json || arguments->external_data)
+        die(EXIT_WRONG_CALL, "a model on standard output has no check, report or external data");
+    return path;
+}
+
+static bool is_onnx_file(const char *path) {
+    return is_standard_stream(path) || ends_with(path, ".onnx");
+}
+
+static bool is_plain_copy(const Arguments *arguments, const char *destination) {
+    return is_onnx_file(arguments->model) && is_onnx_file(destination) && !arguments->opset &&
+           !arguments->external_data && !arguments->inputs.count && !arguments->renames.count &&
+           !arguments->task && !arguments->tokenizer && !arguments->config && !arguments->json &&
+           !sets_check(arguments);
+}
+
+void export_command(const Arguments *arguments) {
+    const char *path = find_destination(arguments);
+    if (!path) die(EXIT_WRONG_CALL, "export needs an OUTPUT; see sard export --help");
+    sard_verify_options checking = check_options(arguments);
+    sard_export_options options = {.size = sizeof options,
+                                   .opset = (int)arguments->opset,
+                                   .external_data = arguments->external_data,
+                                   .inputs = arguments->inputs.items,
+                                   .input_count = arguments->inputs.count,
+                                   .renames = arguments->renames.items,
+                                   .rename_count = arguments->renames.count,
+                                   .check = &checking};
+    sard_model *model = open_model(arguments, SARD_FOR_READING, arguments->task);
+    sard_report *report = NULL;
+    sard_status status;
+    if (is_plain_copy(arguments, path))
+        status = is_standard_stream(path)
+                     ? sard_model_save_stream(model, write_standard_output, NULL)
+                     : sard_model_save(model, path);
+    else if (is_standard_stream(path))
+        status = sard_export_stream(model, write_standard_output, NULL, &options);
+    else
+        status = sard_export(model, path, &options, &report);
+    finish(arguments, status, report, model);
+}
+
+void verify_command(const Arguments *arguments) {
+    limit_operands(arguments, 0);
+    sard_verify_options options = check_options(arguments);
+    sard_model *model = open_model(arguments, SARD_FOR_RUNNING, arguments->task);
+    sard_report *report;
+    sard_status status = sard_verify(model, arguments->against, &options, &report);
+    finish(arguments, status, report, model);
+}
+
+static const char *optimized_name(const char *model) {
+    if (is_standard_stream(model) || !ends_with(model, ".onnx"))
+        die(EXIT_WRONG_CALL, "optimize needs an OUTPUT unless MODEL is an .onnx file");
+    return format_text("%.*s-optimized.onnx", (int)(strlen(model) - strlen(".onnx")), model);
+}
+
+void optimize_command(const Arguments *arguments) {
+    const char *path = find_destination(arguments);
+    if (!path) path = optimized_name(arguments->model);
+    sard_verify_options checking = check_options(arguments);
+    sard_optimize_options options = {sizeof options, &checking};
+    sard_model *model = open_model(arguments, SARD_FOR_READING, NULL);
+    sard_report *report = NULL;
+    sard_status status = is_standard_stream(path)
+                             ? sard_optimize_stream(model, write_standard_output, NULL, &options)
+                             : sard_optimize(model, path, &options, &report);
+    finish(arguments, status, report, model);
+}
