@@ -96,22 +96,3 @@ void verify_command(const Arguments *arguments) {
     sard_status status = sard_verify(model, arguments->against, &options, &report);
     finish(arguments, status, report, model);
 }
-
-static const char *optimized_name(const char *model) {
-    if (is_standard_stream(model) || !ends_with(model, ".onnx"))
-        die(EXIT_WRONG_CALL, "optimize needs an OUTPUT unless MODEL is an .onnx file");
-    return format_text("%.*s-optimized.onnx", (int)(strlen(model) - strlen(".onnx")), model);
-}
-
-void optimize_command(const Arguments *arguments) {
-    const char *path = find_destination(arguments);
-    if (!path) path = optimized_name(arguments->model);
-    sard_verify_options checking = check_options(arguments);
-    sard_optimize_options options = {sizeof options, &checking};
-    sard_model *model = open_model(arguments, SARD_FOR_READING, NULL);
-    sard_report *report = NULL;
-    sard_status status = is_standard_stream(path)
-                             ? sard_optimize_stream(model, write_standard_output, NULL, &options)
-                             : sard_optimize(model, path, &options, &report);
-    finish(arguments, status, report, model);
-}
