@@ -74,7 +74,8 @@ static size_t work(const Workload *workload, sard_session *session, size_t limit
     for (size_t first = 0; first < count; first += step) {
         sard_batch batch = {step, all.texts + first, all.pairs ? all.pairs + first : NULL};
         sard_results *results = call_task(workload->task, session, arguments, batch);
-        for (size_t row = 0; row < step; row++) tokens += sard_results_row(results, row)->token_count;
+        for (size_t row = 0; row < step; row++)
+            tokens += sard_results_row(results, row)->token_count;
         sard_results_free(results);
     }
     return tokens;
@@ -185,13 +186,15 @@ static void time_first_answer(const Workload *workload, Origin origin, sard_text
                               Timings *timings) {
     const Arguments *arguments = workload->arguments;
     const TextTask *task = workload->task;
-    sard_open_options options = open_options(arguments, task ? task_purpose(task) : SARD_FOR_RUNNING,
-                                             task ? task->head : arguments->task);
+    sard_open_options options =
+        open_options(arguments, task ? task_purpose(task) : SARD_FOR_RUNNING,
+                     task ? task->head : arguments->task);
     bool is_named = origin == FROM_PATH || origin == FROM_CHECKPOINT;
     if (!is_named) {
         const char *slash = strrchr(arguments->model, '/');
         options.data_folder =
-            slash ? format_text("%.*s", (int)(slash + 1 - arguments->model), arguments->model) : ".";
+            slash ? format_text("%.*s", (int)(slash + 1 - arguments->model), arguments->model)
+                  : ".";
     }
     double start = seconds_now();
     if (origin == FROM_READING) bytes = read_file(arguments->model);
@@ -227,7 +230,8 @@ static void time_loading(FILE *stream, const Workload *workload) {
 }
 
 static void check_flags(const Arguments *arguments, bool has_texts) {
-    if (has_texts && (arguments->tensors.count || arguments->shapes.count || arguments->no_rewrites))
+    if (has_texts &&
+        (arguments->tensors.count || arguments->shapes.count || arguments->no_rewrites))
         die(EXIT_WRONG_CALL, "--tensor, --shape and --no-rewrites are for a graph, not for texts");
     if (!has_texts && (arguments->one_at_a_time || arguments->pairs.count || arguments->query ||
                        arguments->question))

@@ -55,7 +55,9 @@ bool store_element(const sard_tensor *tensor, size_t index, long double number) 
     case SARD_FLOAT32: *(float *)element = (float)number; return true;
     case SARD_FLOAT64: *(double *)element = (double)number; return true;
     case SARD_FLOAT16: *(uint16_t *)element = narrow((double)number, FLOAT16_FRACTION); return true;
-    case SARD_BFLOAT16: *(uint16_t *)element = narrow((double)number, BFLOAT16_FRACTION); return true;
+    case SARD_BFLOAT16:
+        *(uint16_t *)element = narrow((double)number, BFLOAT16_FRACTION);
+        return true;
     case SARD_BOOL: return number <= 1 && store_integer(element, size, false, number);
     case SARD_INT8:
     case SARD_INT16:

@@ -111,8 +111,9 @@ static void print_counts(FILE *stream, const char *heading, const sard_count *co
                          size_t count) {
     size_t column = LINE_WIDTH;
     for (size_t i = 0; i < count; i++) {
-        const char *item = format_text("%s %" PRId64 "%s", *counts[i].name ? counts[i].name : "ai.onnx",
-                                       counts[i].number, i + 1 < count ? "," : "\n");
+        const char *item =
+            format_text("%s %" PRId64 "%s", *counts[i].name ? counts[i].name : "ai.onnx",
+                        counts[i].number, i + 1 < count ? "," : "\n");
         if (column + strlen(item) >= LINE_WIDTH) {
             if (i > 0) fputc('\n', stream);
             start_line(stream, i ? "" : heading);

@@ -396,9 +396,9 @@ sard_status sard_optimize_stream(const sard_model *model, sard_write_function wr
 typedef struct sard_reader sard_reader;
 
 typedef struct {
-    size_t count;                   // 0 at the end
-    const sard_text *texts, *pairs; // `pairs` is NULL unless two columns were named
-    const size_t *lines;            // where each text starts, from 1
+    size_t count;                     // 0 at the end
+    const sard_text *texts, *pairs;   // `pairs` is NULL unless two columns were named
+    const size_t *lines;              // where each text starts, from 1
     uint64_t bytes_read, bytes_total; // the total is 0 for a pipe
 } sard_batch;
 

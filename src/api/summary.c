@@ -95,7 +95,8 @@ static Status survey_model(const sard_model *model, Survey *survey) {
     Arena *arena = &survey->arena;
     const char *name = source->producer_name ? source->producer_name : "";
     const char *version = source->producer_version ? source->producer_version : "";
-    TRY_ALLOC(summary->producer = arena_printf(arena, "%s%s%s", name, *version ? " " : "", version));
+    TRY_ALLOC(summary->producer =
+                  arena_printf(arena, "%s%s%s", name, *version ? " " : "", version));
     summary->ir_version = source->ir_version;
 
     summary->opset_count = source->opsets.count;

@@ -46,8 +46,8 @@ static Status publish_row(Arena *arena, const ResultRow *found, PublicRow *out) 
     TRY_ALLOC(out->items = arena_new(arena, sard_item, found->findings.count));
     for (size_t i = 0; i < found->findings.count; i++) {
         const Finding *item = &found->findings.items[i];
-        out->items[i] = (sard_item){item->score,    text_of(item->label), text_of(item->text),
-                                    item->id,       item->position,       item->start,
+        out->items[i] = (sard_item){item->score, text_of(item->label), text_of(item->text),
+                                    item->id,    item->position,       item->start,
                                     item->end};
     }
     return OK;

@@ -58,7 +58,10 @@ static bool continues_word(const Tagger *tagger, const Window *window, size_t to
 static Status join_words(const Tagger *tagger, const Span *words, size_t count, Arena *arena,
                          Span *joined) {
     SCOPED_BUFFER Buffer text = {0};
-    TRY(tokenizer_join(tagger->tokenizer, words, count, &text));
+    SCOPED(mem_release) int32_t *ids = mem_alloc(count, sizeof *ids);
+    TRY_ALLOC(ids);
+    for (size_t i = 0; i < count; i++) ids[i] = tokenizer_id(tagger->tokenizer, words[i]);
+    TRY(tokenizer_decode(tagger->tokenizer, ids, count, DECODE_NO_CLEAN_UP, &text));
     *joined = (Span){arena_span(arena, buffer_span(&text)), text.size};
     TRY_ALLOC(joined->data);
     return OK;
@@ -123,7 +126,8 @@ static Status find_entities(const Tagger *tagger, const Window *window, Findings
     size_t count = 0;
     for (size_t begin = window->begin, end; begin < window->end; begin = end) {
         end = begin + 1;
-        while (tagger->strategy > SIMPLE && end < window->end && continues_word(tagger, window, end))
+        while (tagger->strategy > SIMPLE && end < window->end &&
+               continues_word(tagger, window, end))
             end++;
         TRY(label_word(tagger, window, begin, end, &words[count++]));
     }
@@ -144,9 +148,10 @@ static Status read_window(void *context, Sequence *sequence, const Rows *logits)
     const Encoding *encoding = &sequence->encoding;
     SCOPED_ARENA Arena arena = {0};
     size_t width = logits->width;
-    Window window = {encoding, tagger->texts[sequence->text], .label_count = width, .arena = &arena};
+    Window window = {encoding, tagger->texts[sequence->text], .label_count = width,
+                     .arena = &arena};
     find_text_tokens(encoding, &window.begin, &window.end);
-    TRY_ALLOC(window.scores = arena_new(&arena, float, encoding->count * width));
+    TRY_ALLOC(window.scores = arena_new(&arena, float, encoding->count *width));
     TRY_ALLOC(window.words = arena_new(&arena, Span, encoding->count));
     for (size_t i = window.begin; i < window.end; i++) {
         kernels()->softmax(logits->numbers[0] + i * width, window.scores + i * width, width);
@@ -218,7 +223,8 @@ Status task_tag(Runner *runner, Texts texts, const char *strategy, size_t stride
 
     size_t limit;
     TRY(find_max_length(runner, &limit));
-    if (limit && stride && stride >= limit - MIN(limit, tokenizer_info(tagger.tokenizer)->special_count[0]))
+    if (limit && stride &&
+        stride >= limit - MIN(limit, tokenizer_info(tagger.tokenizer)->special_count[0]))
         return fail(ERR_ARGUMENT, "a stride of %zu is too long for windows of %zu", stride, limit);
     tagger.stride = stride && limit ? stride : MIN(limit / 4, MAX_DEFAULT_STRIDE);
     EncodeJob encoding = {{.max_length = limit, .stride = tagger.stride, .offsets = true},
