@@ -2,60 +2,14 @@
 #pragma once
 
 #include "base/progress.h"
-#include "families/task.h"
+#include "families/description.h"
 #include "graph/graph.h"
 #include "text/tokenizer.h"
 
-// config.json's problem_type.
-typedef enum {
-    PROBLEM_UNSPECIFIED,
-    PROBLEM_SINGLE_LABEL,
-    PROBLEM_MULTI_LABEL,
-    PROBLEM_REGRESSION,
-} ProblemType;
-
-// What sentence-transformers' CrossEncoder applies to the logits. Unspecified, that is a sigmoid
-// for one label and nothing for more.
-typedef enum {
-    SCORE_UNSPECIFIED,
-    SCORE_IDENTITY,
-    SCORE_SIGMOID,
-    SCORE_UNSUPPORTED, // reranking must refuse the model
-} ScoreActivation;
-
-typedef struct {
-    const char *name, *text;
-} Prompt;
-
-// What a graph does not say about itself. Zeroed knows nothing.
-typedef struct {
-    Task task;
-    const char *model_type; // may be NULL
-    // The name in the graph of the input or output that has each role, or NULL. A model without a
-    // mask must not be given padding.
-    const char *tensors[ROLE_COUNT];
-
-    // One for each logit of a classifier. A foreign graph may have none.
-    const char **labels;
-    size_t label_count;
-    ProblemType problem_type;
-    ScoreActivation score_activation;
-
-    size_t position_limit; // the most tokens that the position table holds; 0 when unknown
-
-    // The settings of a sentence-transformers model.
-    size_t sentence_limit; // 0 when there is none
-    bool lower_case;       // texts are lower-cased before the tokenizer sees them
-    Prompt *prompts;
-    size_t prompt_count;
-    const char *default_prompt; // the name of the one to apply unasked, or NULL
-    bool pooling_skips_prompt;  // the graph cannot do that, so a prompt must be refused
-    size_t truncate_dim;        // embeddings are cut to this many numbers; 0 to keep all
-} Description;
-
 // Immutable, and shared between threads.
 typedef struct {
-    // From a checkpoint it holds the large operators and is not lowered: save it with export_bundle.
+    // From a checkpoint it holds the large operators and is not lowered: save it with
+    // export_bundle.
     const Model *model;
     bool from_checkpoint;
     const char *name; // as opened, for messages
@@ -71,6 +25,8 @@ typedef struct {
     Progress progress; // must last as long as the bundle, which fetches its tokenizer on first use
     // Parts from elsewhere: each a file, a folder or a hub name.
     const char *weights, *config, *tokenizer;
+    // Fetches and reads no checkpoint, so that `model` may be NULL.
+    bool tokenizer_only;
 } BundleOptions;
 
 // `name` is a hub name, a checkpoint folder, an exported folder, an ONNX file, or a file of weights

@@ -1,0 +1,248 @@
+#include "families/blocks.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MAX_MISSING_LISTED = 6 };
+
+Status assembly_finish(Assembly *assembly) {
+    SCOPED_BUFFER Buffer missing = assembly->missing;
+    assembly->missing = (Buffer){0};
+    TRY(assembly->builder.status);
+    if (!assembly->missing_count) return OK;
+    if (assembly->missing_count > MAX_MISSING_LISTED)
+        buffer_printf(&missing, " and %zu more", assembly->missing_count - MAX_MISSING_LISTED);
+    TRY(missing.status);
+    return fail(ERR_INVALID, "missing weights: %s", buffer_text(&missing));
+}
+
+const char *assembly_name(Assembly *assembly, const char *format, ...) {
+    char text[256]; // names are made of the families' own constants and a layer's number
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    const char *name = arena_string(&assembly->builder.graph->model->arena, text);
+    if (!name) builder_fail(&assembly->builder, ERR_MEMORY);
+    return name ? name : "";
+}
+
+// ---- Weights
+
+const Weight *find_weight(Assembly *assembly, const char *module, const char *leaf) {
+    const char *name = assembly_name(assembly, "%s%s.%s", assembly->prefix, module, leaf);
+    const Weight *weight = checkpoint_find(assembly->checkpoint, name);
+    if (weight || !*name) return weight;
+    return checkpoint_find(assembly->checkpoint, name + strlen(assembly->prefix));
+}
+
+static Status check_weight(const Weight *weight, const char *name, Shape shape) {
+    if (!type_is_float(weight->type))
+        return fail(ERR_UNSUPPORTED, "the weight %s is %s, and only float weights can be read",
+                    name, type_name(weight->type));
+    bool fits = weight->rank == (int)shape.count && weight_count(weight) > 0;
+    for (size_t i = 0; fits && i < shape.count; i++)
+        fits = dims_may_be_equal(weight->dims[i], shape.items[i]);
+    if (fits) return OK;
+    return fail(ERR_INVALID, "the weight %s has the shape %s, but the config calls for %s", name,
+                dims_text(weight->rank, weight->dims).text,
+                dims_text((int)shape.count, shape.items).text);
+}
+
+static Value *take_view(Assembly *assembly, const char *module, const char *leaf, Shape shape,
+                        bool transposed) {
+    Builder *builder = &assembly->builder;
+    const char *name = submodule(assembly, module, leaf);
+    const Weight *weight = find_weight(assembly, module, leaf);
+    if (builder->status != OK) return NULL;
+    if (!weight) {
+        if (assembly->missing_count++ < MAX_MISSING_LISTED)
+            buffer_printf(&assembly->missing, "%s%s", assembly->missing.size ? ", " : "", name);
+        return NULL;
+    }
+    builder_fail(builder, check_weight(weight, name, shape));
+    if (builder->status != OK) return NULL;
+    Weight view = weight_as_float32(*weight);
+    return emit_weight(builder, name, transposed ? weight_transposed(view) : view);
+}
+
+Value *take_weight(Assembly *assembly, const char *module, const char *leaf, Shape shape) {
+    return take_view(assembly, module, leaf, shape, false);
+}
+
+// ---- Blocks
+
+Status activation_from_name(const char *name, Activation *activation) {
+    static const struct {
+        const char *name, *torch_ending;
+        Activation activation;
+    } known[] = {
+        {"gelu", ".GELU", ACTIVATION_GELU},
+        {"gelu_python", NULL, ACTIVATION_GELU},
+        {"gelu_new", NULL, ACTIVATION_GELU_TANH},
+        {"gelu_fast", NULL, ACTIVATION_GELU_TANH},
+        {"gelu_accurate", NULL, ACTIVATION_GELU_TANH},
+        {"gelu_pytorch_tanh", NULL, ACTIVATION_GELU_TANH},
+        {"relu", ".ReLU", ACTIVATION_RELU},
+        {"silu", ".SiLU", ACTIVATION_SILU},
+        {"swish", NULL, ACTIVATION_SILU},
+        {"sigmoid", ".Sigmoid", ACTIVATION_SIGMOID},
+        {"tanh", ".Tanh", ACTIVATION_TANH},
+        {"linear", ".Identity", ACTIVATION_NONE},
+    };
+    bool from_torch = str_starts_with(name, "torch.");
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        const char *ending = known[i].torch_ending;
+        if (from_torch ? ending && str_ends_with(name, ending) : str_equal(name, known[i].name))
+            return *activation = known[i].activation, OK;
+    }
+    return fail(ERR_UNSUPPORTED, "the activation \"%s\" is not supported", name);
+}
+
+static Value *emit_activation(Builder *builder, Value *x, Activation activation) {
+    switch (activation) {
+    case ACTIVATION_NONE: break;
+    case ACTIVATION_GELU: return apply(builder, "Gelu", x, NULL);
+    case ACTIVATION_GELU_TANH:
+        return emit(builder, "Gelu", VALUES(x), ATTRS(STRING_ATTR("approximate", "tanh")));
+    case ACTIVATION_RELU: return apply(builder, "Relu", x, NULL);
+    case ACTIVATION_SILU: return apply(builder, "Mul", x, apply(builder, "Sigmoid", x, NULL));
+    case ACTIVATION_SIGMOID: return apply(builder, "Sigmoid", x, NULL);
+    case ACTIVATION_TANH: return apply(builder, "Tanh", x, NULL);
+    }
+    return x;
+}
+
+Features activate(Builder *builder, Features x, Activation activation) {
+    return (Features){emit_activation(builder, x.value, activation), x.width};
+}
+
+Features add_features(Builder *builder, Features x, Value *addend) {
+    return (Features){apply(builder, "Add", x.value, addend), x.width};
+}
+
+Features project(Assembly *assembly, Features x, const char *module, Dim width) {
+    assembly->builder.scope = module;
+    Value *matrix = take_view(assembly, module, "weight", INTS(width, x.width), true);
+    return (Features){emit(&assembly->builder, "MatMul", VALUES(x.value, matrix), NO_ATTRS),
+                      matrix ? matrix->weight->dims[1] : width};
+}
+
+Features linear(Assembly *assembly, Features x, const char *module, Dim width) {
+    Features product = project(assembly, x, module, width);
+    Value *bias = take_weight(assembly, module, "bias", INTS(product.width));
+    return add_features(&assembly->builder, product, bias);
+}
+
+Features project_on_table(Builder *builder, Features x, Value *table, Value *bias) {
+    Dim count = table ? table->weight->dims[0] : ANY_SIZE;
+    Value *rows = emit(builder, "Flatten", VALUES(x.value), ATTRS(INT_ATTR("axis", 2)));
+    Value *product = emit(builder, "Gemm", VALUES(rows, table, bias), ATTRS(INT_ATTR("transB", 1)));
+    Value *leading = leading_sizes(builder, x.value, 2);
+    Value *shape = emit(builder, "Concat", VALUES(leading, emit_ints(builder, INTS(count))),
+                        ATTRS(INT_ATTR("axis", 0)));
+    return (Features){apply(builder, "Reshape", product, shape), count};
+}
+
+Features layer_norm(Assembly *assembly, Features x, const char *module, float epsilon) {
+    assembly->builder.scope = module;
+    Value *scale = take_weight(assembly, module, "weight", INTS(x.width));
+    Value *bias = take_weight(assembly, module, "bias", INTS(x.width));
+    return (Features){emit(&assembly->builder, "LayerNormalization", VALUES(x.value, scale, bias),
+                           ATTRS(INT_ATTR("axis", -1), FLOAT_ATTR("epsilon", epsilon))),
+                      x.width};
+}
+
+Features first_token(Builder *builder, Features x) {
+    Value *first = emit_int(builder, 0);
+    return (Features){emit(builder, "Gather", VALUES(x.value, first), ATTRS(INT_ATTR("axis", 1))),
+                      x.width};
+}
+
+Value *leading_sizes(Builder *builder, Value *x, int count) {
+    Value *shape = apply(builder, "Shape", x, NULL);
+    Value *start = emit_ints(builder, INTS(0));
+    return emit(builder, "Slice", VALUES(shape, start, emit_ints(builder, INTS(count))), NO_ATTRS);
+}
+
+Value *count_positions(Builder *builder, Value *ids) {
+    Value *shape = apply(builder, "Shape", ids, NULL);
+    Value *one = emit_int(builder, 1);
+    Value *length = apply(builder, "Gather", shape, one);
+    return emit(builder, "Range", VALUES(emit_int(builder, 0), length, one), NO_ATTRS);
+}
+
+Value *count_positions_from_pad(Builder *builder, Value *ids, int64_t pad_id) {
+    Value *pad = emit_int(builder, pad_id);
+    Value *is_pad = apply(builder, "Equal", ids, pad);
+    Value *real = cast_to(builder, apply(builder, "Not", is_pad, NULL), TYPE_INT64);
+    Value *counts = apply(builder, "CumSum", real, emit_int(builder, 1));
+    Value *kept = apply(builder, "Mul", counts, real);
+    return apply(builder, "Add", kept, pad);
+}
+
+Value *fill_like(Builder *builder, Value *like, int64_t number) {
+    const int64_t *stored = arena_copy(&builder->graph->model->arena, &number, sizeof number);
+    if (!stored) builder_fail(builder, ERR_MEMORY);
+    Weight filling = weight_dense(TYPE_INT64, 1, (Dim[]){1}, stored);
+    Value *shape = apply(builder, "Shape", like, NULL);
+    return emit(builder, "ConstantOfShape", VALUES(shape), ATTRS(TENSOR_ATTR("value", &filling)));
+}
+
+Value *key_mask(Builder *builder, Value *attention_mask) {
+    return insert_axes(builder, cast_to(builder, attention_mask, TYPE_BOOL), INTS(1, 2));
+}
+
+// From this distance on, all keys on one side share a bucket.
+enum { MAX_DISTANCE = 128 };
+
+// Half the buckets are for each direction, and half of those for one distance each. The rest widen
+// logarithmically; the arithmetic is float32 because PyTorch's decides the borders.
+static int64_t distance_bucket(int distance, int buckets) {
+    int side = buckets / 2, exact = side / 2, size = abs(distance);
+    int first = distance > 0 ? side : 0;
+    if (size < exact) return first + size;
+    float share = logf((float)size / (float)exact) / (float)log((double)MAX_DISTANCE / exact);
+    return first + MIN(exact + (int)(share * (float)(side - exact)), side - 1);
+}
+
+Value *relative_position_bias(Builder *builder, Value *table, Value *ids, int buckets) {
+    int64_t bucket_of[2 * MAX_DISTANCE + 1];
+    for (int i = 0; i <= 2 * MAX_DISTANCE; i++)
+        bucket_of[i] = distance_bucket(i - MAX_DISTANCE, buckets);
+    Value *lookup = emit_ints(builder, (IntList){bucket_of, COUNT_OF(bucket_of)});
+    Value *rows = apply(builder, "Gather", table, lookup);
+    Value *by_distance = transpose(builder, rows, INTS(1, 0));
+
+    Value *positions = count_positions(builder, ids);
+    Value *keys = apply(builder, "Add", positions, emit_int(builder, MAX_DISTANCE));
+    Value *queries = insert_axes(builder, positions, INTS(1));
+    Value *distances = apply(builder, "Sub", keys, queries);
+    Value *lowest = emit_int(builder, 0), *highest = emit_int(builder, 2 * MAX_DISTANCE);
+    Value *columns = emit(builder, "Clip", VALUES(distances, lowest, highest), NO_ATTRS);
+    Value *bias = emit(builder, "Gather", VALUES(by_distance, columns), ATTRS(INT_ATTR("axis", 1)));
+    return insert_axes(builder, bias, INTS(0));
+}
+
+// ---- The graph's interface
+
+static Declaration declaration_of(DataType type, AxisList axes) {
+    Declaration declared = {.type = type, .is_tensor = true, .rank = (int)axes.count};
+    for (size_t i = 0; i < axes.count; i++) {
+        declared.dim_names[i] = axes.items[i].name;
+        declared.dims[i] = axes.items[i].name ? DIM_UNKNOWN : axes.items[i].size;
+    }
+    return declared;
+}
+
+Value *declare_input(Builder *builder, Role role, AxisList axes) {
+    Declaration declared = declaration_of(TYPE_INT64, axes);
+    return emit_input(builder, role_name(role), &declared);
+}
+
+void declare_output(Builder *builder, Role role, Value *value, AxisList axes) {
+    Declaration declared = declaration_of(TYPE_FLOAT32, axes);
+    emit_output(builder, value, role_name(role), &declared);
+}

@@ -1,0 +1,5 @@
+FAMILY(bert)
+FAMILY(distilbert)
+FAMILY(roberta)
+FAMILY(xlm_roberta)
+FAMILY(mpnet)

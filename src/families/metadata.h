@@ -1,0 +1,16 @@
+// The description and the tokenizer, inside an ONNX file's metadata.
+#pragma once
+
+#include "families/description.h"
+#include "text/tokenizer.h"
+
+// Whether sard wrote this model's description, in any version of the format.
+bool metadata_is_present(const Model *model);
+
+// `tokenizer` may be NULL.
+Status metadata_write(Model *model, const Description *about, const Tokenizer *tokenizer);
+
+// Refuses a later format than this release's.
+Status metadata_read_description(Arena *arena, const Model *model, Description *about);
+// ERR_NOT_FOUND when the model holds none.
+Status metadata_read_tokenizer(Arena *arena, const Model *model, const Tokenizer **tokenizer);
