@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/map.h"
+#include "formats/archive.h"
 #include "formats/bytes.h"
 #include "formats/weights/reader.h"
 
@@ -15,14 +16,18 @@ struct Checkpoint {
 };
 
 Status weight_list_add(WeightList *list, Span name, Weight weight) {
+    if (name.size > MAX_WEIGHT_NAME_SIZE)
+        return fail(ERR_UNSUPPORTED, "a name is longer than %d bytes", MAX_WEIGHT_NAME_SIZE);
+    if (list->weights.count == MAX_WEIGHTS)
+        return fail(ERR_UNSUPPORTED, "there are more than %d weights", MAX_WEIGHTS);
     const char *copy = arena_span(list->arena, name);
     TRY_ALLOC(copy);
     return arena_push(list->arena, &list->weights, (NamedWeight){copy, weight});
 }
 
-// The header's brace follows a count that is far too small to be text.
+// The header's brace follows a 64-bit count whose upper half is zero.
 static bool is_safetensors(Span contents) {
-    return contents.size > 8 && contents.data[7] == 0 && contents.data[8] == '{';
+    return contents.size > 8 && memcmp(contents.data + 4, "\0\0\0\0{", 5) == 0;
 }
 
 static bool is_index(Span contents) {
@@ -33,7 +38,9 @@ static bool is_index(Span contents) {
 
 static Status read_weights(const char *path, Span contents, WeightList *list) {
     if (is_safetensors(contents)) return safetensors_read(contents, list);
-    (void)path;
+    if (is_zip(contents)) return pytorch_read_zip(contents, list);
+    if (span_starts_with(contents, MAGIC("\x89HDF"))) return keras_read(path, contents, list);
+    if (span_starts_with(contents, MAGIC("\x80"))) return pytorch_read_legacy(contents, list);
     if (span_starts_with(contents, MAGIC("version https://git-lfs")))
         return fail(ERR_INVALID, "this is a Git LFS pointer: run `git lfs pull` for the weights");
     return fail(ERR_INVALID, "%s",

@@ -4,6 +4,8 @@
 #include "base/memory.h"
 #include "formats/checkpoint.h"
 
+enum { MAX_WEIGHTS = 100 * 1000, MAX_WEIGHT_NAME_SIZE = 1000 };
+
 typedef struct {
     Arena *arena; // for all that must last: the list, names, and data that had to be unpacked
     ARRAY(NamedWeight) weights;
