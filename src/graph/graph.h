@@ -159,7 +159,10 @@ struct Model {
     ARRAY(Function) functions;
     Map names; // every name that a value has had, to the last value that had it
     Span source;
+    const char *path;       // of the file that it was read from, or NULL
+    uint64_t external_size; // of the data files that were read with it
     bool has_training_info, is_clone;
+    bool unpadded; // the writer spends no bytes on aligning weights
 };
 
 enum { MAX_GRAPH_DEPTH = 32, MAX_VALUES = 1 << 22, MAX_ATTRIBUTES = 256, MAX_OPSET_IMPORTS = 256 };

@@ -13,6 +13,9 @@ Status onnx_read_bytes(Span bytes, const char *folder, Model **model);
 // is written. Weights that sard made are aligned in it.
 Status onnx_write(const Model *model, Sink sink);
 
+// How many bytes that message takes, whether or not they pass the limit.
+Status onnx_size(const Model *model, uint64_t *size);
+
 typedef struct {
     bool external_data; // put weights in PATH_data even when they would fit
     // Called with a complete copy that is not yet under its final name; a failure discards it.

@@ -77,6 +77,7 @@ Status external_find(ExternalFiles *files, const Message *tensor, size_t size, c
     if (!contents) {
         TRY_ALLOC(contents = arena_new(files->arena, Span, 1));
         TRY(map_location(files, place.location, contents));
+        files->size += contents->size;
         TRY(map_put(&files->mappings, place.location, contents));
     }
     if (place.offset > contents->size || size > contents->size - place.offset)

@@ -8,6 +8,7 @@ typedef struct {
     Arena *arena;           // owns the mappings
     const char *folder;     // NULL refuses all external data
     const char *model_path; // may be NULL
+    uint64_t size;          // of the files found so far
     Map mappings;           // location to Span; free it with map_free
 } ExternalFiles;
 

@@ -127,6 +127,7 @@ static Status read_model(Model *model, Span bytes, const char *folder, const cha
     for (Repeated item = repeated(&message, PB_MODEL_FUNCTION); repeated_next(&item);)
         TRY(read_function(&reader, item.bytes));
     TRY(read_top_graph(&reader, fields[PB_MODEL_GRAPH].bytes));
+    model->external_size = reader.external.size;
     return check_model(model);
 }
 
@@ -137,6 +138,7 @@ Status onnx_read_file(const char *path, Model **model) {
     TRY(file_map(&read->arena, path, &bytes));
     const char *folder = path_folder(&read->arena, path);
     TRY_ALLOC(folder);
+    TRY_ALLOC(read->path = arena_string(&read->arena, path));
     TRY_IN(read_model(read, bytes, folder, path), "%s", path);
     *model = read;
     read = NULL;

@@ -26,6 +26,13 @@ Status onnx_write(const Model *model, Sink sink) {
     return stream_message(&writer, sink);
 }
 
+Status onnx_size(const Model *model, uint64_t *size) {
+    SCOPED_WRITER Writer writer = {.model = model};
+    TRY(writer_encode(&writer));
+    *size = writer.encoder.size;
+    return OK;
+}
+
 static Status write_message(const Writer *writer, OutputFile *file) {
     TRY(stream_message(writer, output_sink(file)));
     return output_flush(file);
