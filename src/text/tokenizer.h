@@ -16,8 +16,8 @@ struct Source;
 // ERR_NOT_FOUND when the source holds no tokenizer.
 Status tokenizer_load(Arena *arena, struct Source *source, const char *model_type,
                       const Tokenizer **tokenizer);
-// From a tokenizer.json, vocab.txt, vocab.json or SentencePiece model, told apart by content.
-// Files beside it are read too only if it has its usual name.
+// From a tokenizer.json, vocab.txt, vocab.json or SentencePiece model, told apart by extension.
+// The settings beside it are read too only if it has its usual name.
 Status tokenizer_load_file(Arena *arena, const char *path, const char *model_type,
                            const Tokenizer **tokenizer);
 // From the texts of tokenizer.json and tokenizer_config.json. The second may be empty.
@@ -104,6 +104,9 @@ typedef enum {
 
 Status tokenizer_decode(const Tokenizer *tokenizer, const int32_t *ids, size_t count,
                         unsigned flags, Buffer *out);
+
+// convert_tokens_to_string, for UTF-8 strings that need not be in the vocabulary.
+Status tokenizer_join(const Tokenizer *tokenizer, const Span *tokens, size_t count, Buffer *out);
 
 // Decodes one id at a time. The pieces add up to tokenizer_decode's text: what a later token could
 // still change, such as half a character, is held back. Set the first two members, zero the rest.

@@ -1,0 +1,35 @@
+// Rewrites text before it is split into words.
+#pragma once
+
+#include "base/json.h"
+#include "text/bert_normalizer.h"
+#include "text/character_map.h"
+
+typedef struct {
+    enum { NORMALIZE_BERT, NORMALIZE_MAP, NORMALIZE_STRIP, NORMALIZE_SPACES } kind;
+    union {
+        BertOptions bert;
+        CharacterMap map;
+        struct {
+            bool left, right;
+        } strip;
+        Span for_spaces; // takes the place of two or more
+    };
+} NormalizerStep;
+
+typedef struct {
+    NormalizerStep steps[8];
+    size_t count;
+} Normalizer;
+
+// Zeroed is empty.
+typedef struct {
+    TextBuffer buffers[2];
+    BertScratch bert;
+} NormalizerScratch;
+
+// Borrows from `json`, which may be NULL.
+Status normalizer_parse(Arena *arena, const cJSON *json, Normalizer *normalizer);
+// The result lasts until the scratch is used again.
+Status normalize(const Normalizer *normalizer, NormalizerScratch *scratch, TracedText *text);
+void normalizer_scratch_free(NormalizerScratch *scratch);
