@@ -75,6 +75,7 @@ static Status next_batch(sard_reader *reader, const sard_batch **batch) {
         if (!reader->failure_message) return fail(ERR_MEMORY, "out of memory");
         return fail(reader->failure, "%s", reader->failure_message);
     }
+    records_position(reader->records, &reader->batch.bytes_read, &reader->batch.bytes_total);
     *batch = &reader->batch;
     return OK;
 }
