@@ -1,10 +1,12 @@
 """Running a case of scripts/fixtures/pipelines.py through the command, and judging the result."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 
-from support.common import assert_equal, sard_json
+from support.common import BUILD, assert_equal, sard_json
 
 
 def run_case(case, model, *extra, texts=None):
@@ -42,3 +44,14 @@ def case_name(case):
     flags = [f"{flag}={value}" for flag, value in case["flags"].items()]
     pairs = ["pairs"] if len(case["texts"][0]) == 2 else []
     return "-".join([case["command"], case["model"].split("/")[-1], *pairs, *flags])
+
+
+def peak_megabytes(*args):
+    """Measured from a small interpreter, since a child starts with its parent's figure."""
+    script = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-S", "-c", script, BUILD / "sard", *map(str, args)]
+    return int(subprocess.check_output(command)) / 1000
