@@ -46,8 +46,7 @@ static const char *find_destination(const Arguments *arguments) {
     const char *path = arguments->operands.count ? arguments->operands.items[0] : arguments->output;
     if (!path || !is_standard_stream(path)) return path;
     if (isatty(STDOUT_FILENO)) die(EXIT_WRONG_CALL, "a model cannot be written to a terminal");
-    if (sets_check(arguments) || arguments->json || arguments->external_data)
-        die(EXIT_WRONG_CALL, "a model on standard output has no check, report or external data");
+    if (arguments->json) die(EXIT_WRONG_CALL, "a model on standard output comes with no report");
     return path;
 }
 
@@ -65,6 +64,8 @@ static bool is_plain_copy(const Arguments *arguments, const char *destination) {
 void export_command(const Arguments *arguments) {
     const char *path = find_destination(arguments);
     if (!path) die(EXIT_WRONG_CALL, "export needs an OUTPUT; see sard export --help");
+    if (is_standard_stream(path) && sets_check(arguments))
+        die(EXIT_WRONG_CALL, "a model on standard output cannot be read back and checked");
     sard_verify_options checking = check_options(arguments);
     sard_export_options options = {.size = sizeof options,
                                    .opset = (int)arguments->opset,
@@ -94,5 +95,19 @@ void verify_command(const Arguments *arguments) {
     sard_model *model = open_model(arguments, SARD_FOR_RUNNING, arguments->task);
     sard_report *report;
     sard_status status = sard_verify(model, arguments->against, &options, &report);
+    finish(arguments, status, report, model);
+}
+
+void optimize_command(const Arguments *arguments) {
+    const char *path = find_destination(arguments);
+    if (!path && is_standard_stream(arguments->model))
+        die(EXIT_WRONG_CALL, "a model from standard input needs an OUTPUT");
+    sard_verify_options checking = check_options(arguments);
+    sard_optimize_options options = {sizeof options, &checking};
+    sard_model *model = open_model(arguments, SARD_FOR_READING, NULL);
+    sard_report *report = NULL;
+    sard_status status = path && is_standard_stream(path)
+                             ? sard_optimize_stream(model, write_standard_output, NULL, &options)
+                             : sard_optimize(model, path, &options, &report);
     finish(arguments, status, report, model);
 }

@@ -20,6 +20,11 @@ static const Command commands[] = {
      "  sard verify sst2.onnx --against ./checkpoint --input reviews.txt\n"
      "  sard verify theirs.onnx --against expected.npz --atol 1e-4\n",
      verify_command},
+    {"optimize", "MODEL [OUTPUT]", "Shrink an ONNX file without changing its results",
+     "output " CHECK_FLAGS,
+     "  sard optimize theirs.onnx               # writes theirs-optimized.onnx\n"
+     "  sard optimize theirs.onnx -o small.onnx\n",
+     optimize_command},
     {"classify", "MODEL [TEXT...]", "Label texts or pairs of texts", "top pair " TEXT_FLAGS,
      "  sard classify sst2.onnx \"This film is so bad\"\n"
      "  sard classify sst2.onnx --input reviews.csv --column text --json -o labels.jsonl\n"

@@ -384,7 +384,8 @@ typedef struct {
     const sard_verify_options *check;
 } sard_optimize_options;
 
-// Writes the model with duplicate and dead weights removed and constants folded.
+// Writes the model with duplicate and dead weights removed and constants folded, once it has
+// passed its check. A NULL `path` is NAME-optimized.onnx, beside the original.
 sard_status sard_optimize(const sard_model *model, const char *path,
                           const sard_optimize_options *options, sard_report **report);
 sard_status sard_optimize_stream(const sard_model *model, sard_write_function write, void *context,

@@ -1,6 +1,7 @@
 // Exporting, checking and shrinking.
 #include "api/api.h"
 #include "convert/export.h"
+#include "convert/optimize.h"
 #include "graph/onnx.h"
 
 typedef struct {
@@ -128,4 +129,53 @@ static Status export_to_stream(const sard_model *model, CallerStream stream,
 sard_status sard_export_stream(const sard_model *model, sard_write_function write, void *context,
                                const sard_export_options *options) {
     return publish(export_to_stream(model, (CallerStream){write, context}, options));
+}
+
+static Status accept_optimize(const sard_optimize_options *given, Arena *arena,
+                              VerifyOptions *check) {
+    sard_optimize_options options;
+    TRY(copy_options(given, &options, sizeof options));
+    return accept_check(options.check, arena, check);
+}
+
+static Status write_optimize_report(const void *report, bool json, Buffer *out) {
+    return optimize_report_write(report, json, out);
+}
+
+static Status optimize_to_path(const sard_model *model, const char *path,
+                               const sard_optimize_options *given, sard_report **out) {
+    if (out) *out = NULL;
+    TRY(require_graph(model));
+    SCOPED_ARENA Arena arena = {0};
+    VerifyOptions check;
+    TRY(accept_optimize(given, &arena, &check));
+    SCOPED_OPTIMIZE_REPORT OptimizeReport report = {0};
+    Status status = optimize_bundle(model->bundle, path, &check, &report);
+    return publish_report(status, write_optimize_report, &report, out);
+}
+
+sard_status sard_optimize(const sard_model *model, const char *path,
+                          const sard_optimize_options *options, sard_report **report) {
+    return publish(optimize_to_path(model, path, options, report));
+}
+
+static Status optimize_to_stream(const sard_model *model, CallerStream stream,
+                                 const sard_optimize_options *given) {
+    TRY(require_graph(model));
+    REQUIRE(stream.write);
+    if (model->bundle->from_checkpoint)
+        return fail(ERR_ARGUMENT, "%s is a checkpoint; export it first", model->bundle->name);
+    SCOPED_ARENA Arena arena = {0};
+    VerifyOptions check;
+    TRY(accept_optimize(given, &arena, &check));
+    SCOPED_MODEL Model *optimized = NULL;
+    TRY(optimize_model(model->bundle->model, &optimized));
+    SCOPED_VERIFY_REPORT VerifyReport report = {0};
+    TRY(verify_models(optimized, model->bundle->model, &check, &report));
+    return onnx_write(optimized, caller_sink(&stream));
+}
+
+sard_status sard_optimize_stream(const sard_model *model, sard_write_function write, void *context,
+                                 const sard_optimize_options *options) {
+    return publish(optimize_to_stream(model, (CallerStream){write, context}, options));
 }

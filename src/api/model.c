@@ -80,7 +80,8 @@ static Status load_model(Origin origin, const sard_open_options *options, sard_m
                            .progress = {options->progress.report, options->progress.context},
                            .weights = options->weights,
                            .config = options->config,
-                           .tokenizer = options->tokenizer};
+                           .tokenizer = options->tokenizer,
+                           .tokenizer_only = options->purpose == SARD_FOR_TOKENIZING};
     if (options->task) TRY(task_from_name(options->task, &parts.task));
     if (origin.read) {
         TRY(read_stream(&origin, &model->bytes));
@@ -92,7 +93,7 @@ static Status load_model(Origin origin, const sard_open_options *options, sard_m
         TRY(bundle_open_bytes(origin.bytes, options->data_folder, &parts, &model->bundle));
 
     const Tokenizer *tokenizer;
-    if (options->purpose == SARD_FOR_TOKENIZING) return bundle_tokenizer(model->bundle, &tokenizer);
+    if (parts.tokenizer_only) return bundle_tokenizer(model->bundle, &tokenizer);
     if (options->purpose == SARD_FOR_RUNNING)
         TRY_IN(plan_check_support(model->bundle->model), "%s", model->bundle->name);
     TRY(plan_cache_create(&model->plans));
@@ -145,7 +146,7 @@ sard_status sard_model_open_stream(sard_read_function read, void *context,
 void sard_model_free(sard_model *model) {
     if (!model || --model->holders > 0) return;
     plan_cache_free(model->plans);
-    if (model->bundle) bundle_free(model->bundle);
+    bundle_free(model->bundle);
     buffer_free(&model->bytes);
     arena_free(&model->arena);
     mem_free(model);

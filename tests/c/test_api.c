@@ -100,7 +100,8 @@ TEST(the_ways_to_open_and_save_agree) {
     memcpy(++unaligned, file.data, file.size);
     models[0] = open_named(path);
     assert_ok(sard_model_open_bytes(unaligned, file.size, NULL, &models[1]));
-    assert_ok(sard_model_open_stream(read_in_pieces, &(Span){file.data, file.size}, NULL, &models[2]));
+    assert_ok(
+        sard_model_open_stream(read_in_pieces, &(Span){file.data, file.size}, NULL, &models[2]));
     for (size_t i = 0; i < COUNT_OF(models); i++) {
         assert_saves_as(models[i], file, &arena);
         assert_true(same_scores(classify_and_free(models[i]), expected));

@@ -107,7 +107,9 @@ def test_ungrouped_tokens_come_once_each_from_windows(tmp_path):
     config.write_text(config.read_text().replace('"O"', '"B-OTHER"'))
     text = "the quick brown fox lives in Berlin. " * 20
     (tokens,) = sard_json("tokenize", tmp_path / "model", text)
-    (tags,) = sard_json("tag", tmp_path / "model", text, "--aggregation-strategy=none", "--stride=7")
+    (tags,) = sard_json(
+        "tag", tmp_path / "model", text, "--aggregation-strategy=none", "--stride=7"
+    )
     assert [tag["index"] for tag in tags] == list(range(1, len(tokens["ids"]) - 1))
     assert [[tag["start"], tag["end"]] for tag in tags] == tokens["offsets"][1:-1]
 
