@@ -14,6 +14,7 @@ typedef struct {
     const Span *texts, *second_texts;
     size_t text_count;
     Team *team;
+    Progress progress; // of a reference's download
 } VerifyOptions;
 
 typedef struct {
@@ -40,7 +41,7 @@ void verify_report_free(VerifyReport *report);
 // Appends the report as lines for people, or as one line of JSON.
 Status verify_report_write(const VerifyReport *report, bool json, Buffer *out);
 
-// In each of these the model runs node by node, as written, and a reference model on the fused
+// In each of these the model runs node by node, as written, and a reference bundle on the fused
 // path. A miss is ERR_MISMATCH, with a message that names the output and a complete report.
 // `options` may be NULL.
 
@@ -51,7 +52,7 @@ Status verify_against(const Bundle *bundle, const char *against, const VerifyOpt
 // Inputs and outputs are paired by role, and otherwise by name.
 Status verify_bundles(const Bundle *bundle, const Bundle *reference, const VerifyOptions *options,
                       VerifyReport *report);
-// Any two graphs with the same names. Where no made-up input gets through the reference, this is
-// ERR_UNSUPPORTED.
+// Any two graphs with the same names, both node by node. Where no made-up input gets through the
+// reference, this is ERR_UNSUPPORTED.
 Status verify_models(const Model *model, const Model *reference, const VerifyOptions *options,
                      VerifyReport *report);

@@ -20,6 +20,10 @@ bool metadata_is_present(const Model *model) {
     return model_metadata(model, FORMAT_KEY) != NULL;
 }
 
+bool metadata_has_tokenizer(const Model *model) {
+    return model_metadata(model, TOKENIZER_KEY) != NULL;
+}
+
 // ---- Writing. Members that have their default are left out.
 
 static void append_separator(Buffer *out) {

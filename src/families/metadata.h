@@ -6,6 +6,7 @@
 
 // Whether sard wrote this model's description, in any version of the format.
 bool metadata_is_present(const Model *model);
+bool metadata_has_tokenizer(const Model *model);
 
 // `tokenizer` may be NULL.
 Status metadata_write(Model *model, const Description *about, const Tokenizer *tokenizer);

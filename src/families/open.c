@@ -213,7 +213,8 @@ static Status find_checkpoint(Opening *opening, const Family **family,
                               const Checkpoint **checkpoint) {
     const char *name = opening->bundle->name;
     if (!opening->parts->config)
-        return fail(ERR_NOT_FOUND, "%s has no config.json; name one with --config", name);
+        return fail(ERR_NOT_FOUND, "%s has no config.json%s; name one with --config", name,
+                    source_absence_note(opening->parts->sentence.source));
     TRY_IN(family_find(opening->parts->config, family), "%s", name);
     return open_weights(opening, checkpoint);
 }

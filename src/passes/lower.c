@@ -205,10 +205,15 @@ static bool is_known(const Node *node) {
            find_rule(changed_forms, COUNT_OF(changed_forms), node, 0);
 }
 
+// A node that was read from a file has that file's form already.
+static bool is_built(const Node *node) {
+    return !*node->domain && !node->source.size && node->opset == BUILDER_OPSET;
+}
+
 static Status apply_rules(Graph *graph, const Rule *rules, size_t count, int opset) {
     Lowering lowering = {.opset = opset};
     for (Node *node = graph->first; node; node = node->next) {
-        const Rule *rule = find_rule(rules, count, node, opset);
+        const Rule *rule = is_built(node) ? find_rule(rules, count, node, opset) : NULL;
         if (!rule) continue;
         if (node->output_count != 1) return cannot_spell(node, opset);
         lowering.builder = builder_before(node);
@@ -223,8 +228,8 @@ static Status lower_graph(Graph *graph, void *target) {
     TRY(apply_rules(graph, large_operators, COUNT_OF(large_operators), opset));
     TRY(apply_rules(graph, changed_forms, COUNT_OF(changed_forms), opset));
     for (Node *node = graph->first; node; node = node->next) {
-        if (*node->domain) continue;
-        if (node->opset != BUILDER_OPSET || !is_known(node)) return cannot_spell(node, opset);
+        if (!is_built(node)) continue;
+        if (!is_known(node)) return cannot_spell(node, opset);
         node->opset = opset;
     }
     return OK;
@@ -239,4 +244,9 @@ Status lower_model(Model *model, int opset) {
     TRY(model_set_opset(model, "", opset));
     model->ir_version = onnx_ir_version(opset);
     return prune_model(model);
+}
+
+Status lower_added_nodes(Model *model) {
+    int opset = model_opset(model, "");
+    return graph_walk(model->graph, lower_graph, &opset);
 }

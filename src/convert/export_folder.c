@@ -1,0 +1,281 @@
+#include "convert/export_folder.h"
+
+#include <ftw.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "families/metadata.h"
+#include "families/parts.h"
+#include "graph/onnx.h"
+
+static const char MODEL_FILE[] = "model.onnx";
+
+// Those that one export may have and the next may lack.
+static const char *const optional_files[] = {"tokenizer.json", "tokenizer_config.json",
+                                             "modules.json", "sentence_bert_config.json",
+                                             "config_sentence_transformers.json"};
+
+static Status add_file(ExportFolder *folder, const char *name, Span contents) {
+    TRY_ALLOC(name);
+    TRY_ALLOC(contents.data = arena_span(&folder->arena, contents));
+    return arena_push(&folder->arena, &folder->files, (SideFile){name, contents});
+}
+
+static Status add_buffer(ExportFolder *folder, const char *name, Buffer *contents) {
+    TRY(buffer_printf(contents, "\n"));
+    return add_file(folder, name, buffer_span(contents));
+}
+
+static bool is_among(const char *name, const char *const *names) {
+    while (*names && !str_equal(name, *names)) names++;
+    return *names != NULL;
+}
+
+// Appends "{" and the members of `object` but those of a NULL-terminated list, each with a comma.
+static Status append_members(Buffer *out, const cJSON *object, const char *const *left_out) {
+    buffer_printf(out, "{\n");
+    for (const cJSON *member = cJSON_IsObject(object) ? object->child : NULL; member;
+         member = member->next) {
+        if (is_among(member->string, left_out)) continue;
+        char *value = cJSON_PrintUnformatted(member);
+        if (!value) return fail(ERR_MEMORY, "out of memory");
+        buffer_printf(out, "  ");
+        json_append_string(out, span_of(member->string));
+        buffer_printf(out, ": %s,\n", value);
+        cJSON_free(value);
+    }
+    return out->status;
+}
+
+// Ends an object that append_members began.
+static Status add_object(ExportFolder *folder, const char *name, Buffer *members) {
+    TRY(members->status);
+    if (members->data[members->size - 2] == ',') members->size -= 2;
+    buffer_printf(members, "\n}");
+    return add_buffer(folder, name, members);
+}
+
+// ---- transformers' files
+
+static Status add_config(ExportFolder *folder, const Bundle *bundle) {
+    const Description *about = &bundle->about;
+    bool other_head = config_task(bundle->parts->config) != about->task;
+    SCOPED_BUFFER Buffer text = {0};
+    TRY(append_members(&text, bundle->parts->config,
+                       (const char *[]){"dtype", "torch_dtype", "id2label", "label2id",
+                                        "num_labels", "_num_labels",
+                                        other_head ? "architectures" : NULL, NULL}));
+    for (int inverse = 0; about->label_count && inverse < 2; inverse++) {
+        buffer_printf(&text, "  \"%s\": {", inverse ? "label2id" : "id2label");
+        for (size_t i = 0; i < about->label_count; i++) {
+            if (i) buffer_printf(&text, ", ");
+            if (!inverse) buffer_printf(&text, "\"%zu\": ", i);
+            json_append_string(&text, span_of(about->labels[i]));
+            if (inverse) buffer_printf(&text, ": %zu", i);
+        }
+        buffer_printf(&text, "},\n");
+    }
+    return add_object(folder, "config.json", &text);
+}
+
+static Status add_tokenizer(ExportFolder *folder, const Tokenizer *tokenizer) {
+    SCOPED_BUFFER Buffer json = {0}, config = {0};
+    TRY(tokenizer_write(tokenizer, &json, &config));
+    TRY(add_buffer(folder, "tokenizer.json", &json));
+    return add_buffer(folder, "tokenizer_config.json", &config);
+}
+
+// ---- sentence-transformers' files, in the older spelling, which every release reads
+
+static bool modes_are_in_flag_order(const SentenceModule *module) {
+    for (size_t i = 1; i < module->mode_count; i++)
+        if (module->modes[i] <= module->modes[i - 1]) return false;
+    return true;
+}
+
+static Status append_pooling_flags(Buffer *out, const SentenceModule *module,
+                                   const Description *about) {
+    size_t width = 0, next = 0;
+    TRY(config_count(module->config, "word_embedding_dimension", &width));
+    TRY(config_count(module->config, "embedding_dimension", &width));
+    buffer_printf(out, "{\n  \"word_embedding_dimension\": %zu,\n", width);
+    for (int mode = 0; mode < POOL_COUNT; mode++) {
+        bool chosen = next < module->mode_count && (int)module->modes[next] == mode;
+        next += chosen;
+        buffer_printf(out, "  \"%s\": %s,\n", pooling_names[mode].flag, chosen ? "true" : "false");
+    }
+    return buffer_printf(out, "  \"include_prompt\": %s,\n",
+                         about->pooling_skips_prompt ? "false" : "true");
+}
+
+static Status add_module(ExportFolder *folder, const char *path, const SentenceModule *module,
+                         const Description *about) {
+    Arena *arena = &folder->arena;
+    SCOPED_BUFFER Buffer text = {0};
+    if (module->kind == MODULE_POOLING && modes_are_in_flag_order(module))
+        TRY(append_pooling_flags(&text, module, about));
+    else
+        TRY(append_members(&text, module->config,
+                           (const char *[]){"module_input_name", "module_output_name", NULL}));
+    TRY(add_object(folder, path_join(arena, path, "config.json"), &text));
+    if (!module->weights) return OK;
+    const char *weights = checkpoint_path(module->weights);
+    SideFile file = {path_join(arena, path, path_name(weights))};
+    TRY_ALLOC(file.name);
+    TRY(file_map(arena, weights, &file.contents));
+    return arena_push(arena, &folder->files, file);
+}
+
+static Status add_modules(ExportFolder *folder, const Bundle *bundle) {
+    static const char entry[] = "  {\"idx\": %zu, \"name\": \"%zu\", \"path\": \"%s\", "
+                                "\"type\": \"sentence_transformers.models.%s\"}";
+    const SentenceModel *sentence = &bundle->parts->sentence;
+    SCOPED_BUFFER Buffer listing = {0};
+    buffer_printf(&listing, "[\n");
+    buffer_printf(&listing, entry, (size_t)0, (size_t)0, "", "Transformer");
+    for (size_t i = 1; i <= sentence->module_count; i++) {
+        const SentenceModule *module = &sentence->modules[i - 1];
+        const char *kind = module_kind_name(module->kind);
+        const char *path = arena_printf(&folder->arena, "%zu_%s", i, kind);
+        TRY_ALLOC(path);
+        TRY(add_module(folder, path, module, &bundle->about));
+        buffer_printf(&listing, ",\n");
+        buffer_printf(&listing, entry, i, i, path, kind);
+    }
+    buffer_printf(&listing, "\n]");
+    return add_buffer(folder, "modules.json", &listing);
+}
+
+static Status add_sentence_files(ExportFolder *folder, const Bundle *bundle,
+                                 const Tokenizer *tokenizer) {
+    const SentenceModel *sentence = &bundle->parts->sentence;
+    SCOPED_BUFFER Buffer settings = {0}, limits = {0};
+    if (sentence->settings) {
+        TRY(append_members(&settings, sentence->settings, (const char *[]){"__version__", NULL}));
+        TRY(add_object(folder, "config_sentence_transformers.json", &settings));
+    }
+    if (!sentence->module_count) return OK;
+    size_t limit = tokenizer ? bundle_max_length(bundle, tokenizer) : bundle->about.position_limit;
+    buffer_printf(&limits, "{\"max_seq_length\": %zu, \"do_lower_case\": %s}", limit,
+                  bundle->about.lower_case ? "true" : "false");
+    TRY(add_buffer(folder, "sentence_bert_config.json", &limits));
+    return add_modules(folder, bundle);
+}
+
+// ---- The folder
+
+// A checkpoint's own config and tokenizer are never replaced, even with an export beside them.
+static bool holds_only_an_export(ExportFolder *folder) {
+    Source *source;
+    const Checkpoint *checkpoint;
+    SCOPED_MODEL Model *model = NULL;
+    SCOPED_ARENA Arena arena = {0};
+    return onnx_read_file(folder->model_path, &model) == OK && metadata_is_present(model) &&
+           source_open(&arena, folder->path, (SourceOptions){0}, &source) == OK &&
+           checkpoint_open(&arena, source, &checkpoint) == ERR_NOT_FOUND;
+}
+
+static Status require_absent(ExportFolder *folder, const char *name) {
+    const char *path = path_join(&folder->arena, folder->path, name);
+    TRY_ALLOC(path);
+    if (!path_exists(path)) return OK;
+    return fail(ERR_IO,
+                "%s is not from an earlier export and will not be replaced; choose another folder",
+                path);
+}
+
+static Status protect_other_files(ExportFolder *folder) {
+    if (holds_only_an_export(folder)) return OK;
+    for (size_t i = 0; i < folder->files.count; i++)
+        TRY(require_absent(folder, folder->files.items[i].name));
+    for (size_t i = 0; i < COUNT_OF(optional_files); i++)
+        TRY(require_absent(folder, optional_files[i]));
+    return require_absent(folder, MODEL_FILE);
+}
+
+static Status choose_staging(ExportFolder *folder) {
+    static atomic_uint serial;
+    if (path_exists(folder->path))
+        return fail(ERR_IO, "%s is not a folder; the name of a file must end in .onnx",
+                    folder->path);
+    const char *parent = path_folder(&folder->arena, folder->path), *staging;
+    TRY_ALLOC(parent);
+    do {
+        staging = arena_printf(&folder->arena, "%s/.sard-%d-%u.folder", parent, getpid(), serial++);
+        TRY_ALLOC(staging);
+    } while (path_exists(staging));
+    folder->staging = staging;
+    return OK;
+}
+
+Status export_folder_open(ExportFolder *folder, const char *path, const Bundle *bundle,
+                          const Tokenizer *tokenizer) {
+    if (!bundle->from_checkpoint)
+        return fail(ERR_ARGUMENT,
+                    "only a checkpoint exports to a folder; end the output's name in .onnx");
+    Span trimmed = span_of(path);
+    while (trimmed.size > 1 && path[trimmed.size - 1] == '/') trimmed.size--;
+    if (!trimmed.size) return fail(ERR_ARGUMENT, "the output's name is empty");
+    TRY_ALLOC(folder->path = arena_span(&folder->arena, trimmed));
+    TRY(add_config(folder, bundle));
+    if (tokenizer) TRY(add_tokenizer(folder, tokenizer));
+    TRY(add_sentence_files(folder, bundle, tokenizer));
+
+    if (!path_is_folder(folder->path)) TRY(choose_staging(folder));
+    const char *home = folder->staging ? folder->staging : folder->path;
+    TRY_ALLOC(folder->model_path = path_join(&folder->arena, home, MODEL_FILE));
+    return folder->staging ? OK : protect_other_files(folder);
+}
+
+static void close_output(void *file) {
+    output_close(file);
+}
+
+static bool has_file(const ExportFolder *folder, const char *name) {
+    for (size_t i = 0; i < folder->files.count; i++)
+        if (str_equal(folder->files.items[i].name, name)) return true;
+    return false;
+}
+
+// All are written before any takes its name, so that a full disk leaves an earlier export whole.
+Status export_folder_write_files(ExportFolder *folder) {
+    const char *home = folder->staging ? folder->staging : folder->path;
+    SCOPED_ARENA Arena arena = {0};
+    OutputFile *outputs = arena_new(&folder->arena, OutputFile, folder->files.count);
+    TRY_ALLOC(outputs);
+    for (size_t i = 0; i < folder->files.count; i++) {
+        SideFile file = folder->files.items[i];
+        const char *path = path_join(&arena, home, file.name);
+        TRY_ALLOC(path);
+        TRY(arena_defer(&arena, close_output, &outputs[i]));
+        TRY(output_open(&outputs[i], path));
+        TRY(sink_write(output_sink(&outputs[i]), file.contents.data, file.contents.size));
+        TRY(output_flush(&outputs[i]));
+    }
+    for (size_t i = 0; i < folder->files.count; i++) TRY(output_commit(&outputs[i]));
+    for (size_t i = 0; i < COUNT_OF(optional_files); i++) {
+        const char *stale = path_join(&arena, home, optional_files[i]);
+        TRY_ALLOC(stale);
+        if (!has_file(folder, optional_files[i])) unlink(stale);
+    }
+    return OK;
+}
+
+Status export_folder_commit(ExportFolder *folder) {
+    if (folder->staging && rename(folder->staging, folder->path) != 0)
+        return fail_errno("create", folder->path);
+    folder->staging = NULL;
+    return OK;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
+    (void)status, (void)kind, (void)walk;
+    return remove(path);
+}
+
+void export_folder_close(ExportFolder *folder) {
+    if (folder->staging) nftw(folder->staging, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    arena_free(&folder->arena);
+    *folder = (ExportFolder){0};
+}

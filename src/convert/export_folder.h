@@ -1,0 +1,31 @@
+// The files around model.onnx that Optimum and sentence-transformers read.
+#pragma once
+
+#include "base/sink.h"
+#include "families/bundle.h"
+
+typedef struct {
+    const char *name; // inside the folder
+    Span contents;
+} SideFile;
+
+// Zeroed is closed.
+typedef struct {
+    Arena arena;
+    const char *path;
+    const char *staging;    // a new folder is filled under this name; NULL if it exists already
+    const char *model_path; // where to write the model
+    ARRAY(SideFile) files;
+} ExportFolder;
+
+#define SCOPED_EXPORT_FOLDER SCOPED(export_folder_close)
+
+// Refuses a folder in which it would overwrite anything but an earlier export. `tokenizer` may be
+// NULL.
+Status export_folder_open(ExportFolder *folder, const char *path, const Bundle *bundle,
+                          const Tokenizer *tokenizer);
+// Call this once the model has passed its check, and before it takes its name.
+Status export_folder_write_files(ExportFolder *folder);
+Status export_folder_commit(ExportFolder *folder);
+// Discards a new folder that was not committed.
+void export_folder_close(ExportFolder *folder);

@@ -1,0 +1,308 @@
+#include "convert/verify.h"
+
+#include "base/file.h"
+#include "convert/verify_cases.h"
+#include "convert/verify_report.h"
+#include "formats/npy.h"
+#include "runtime/executor.h"
+
+// The two models take turns, so that only one has its weights in memory. A turn ends when the
+// answers that are kept for the other reach this size.
+enum { TURN_BYTES = 32 << 20 };
+
+static const VerifyOptions default_options;
+
+// ---- Running one side
+
+typedef struct {
+    const Subject *subject;
+    Plan *plan;
+    Executor *executor;
+} Turn;
+
+static Status turn_start(Turn *turn, const Subject *subject, Team *team) {
+    turn->subject = subject;
+    PlanOptions options = {.literal = subject->literal};
+    TRY_IN(plan_create(subject->model, NULL, &options, &turn->plan), "%s", subject->name);
+    return executor_create(turn->plan, team, &turn->executor);
+}
+
+static Status release_weights(Graph *graph, void *unused) {
+    (void)unused;
+    for (size_t i = 0; i < graph->initializers.count; i++)
+        weight_release_pages(graph->initializers.items[i]->weight);
+    return OK;
+}
+
+static void turn_end(Turn *turn) {
+    if (turn->executor) executor_free(turn->executor);
+    if (turn->plan) plan_free(turn->plan);
+    if (turn->subject) graph_walk(turn->subject->model->graph, release_weights, NULL);
+}
+
+#define SCOPED_TURN SCOPED(turn_end)
+
+static Status keep_tensor(Arena *arena, Tensor *tensor, size_t *kept_bytes) {
+    size_t bytes;
+    TRY(tensor_byte_size(tensor, &bytes));
+    TRY_ALLOC(tensor->data = arena_copy(arena, tensor->data, bytes));
+    Span *texts = tensor->data;
+    for (size_t i = 0; tensor->type == TYPE_STRING && i < tensor_count(tensor); i++)
+        TRY_ALLOC(texts[i].data = arena_span(arena, texts[i]));
+    tensor->owner = NULL;
+    *kept_bytes += bytes;
+    return OK;
+}
+
+static const Tensor *mask_among(const Subject *subject, const Tensor *inputs) {
+    const char *name = subject->about->tensors[ROLE_ATTENTION_MASK];
+    const Tensor *mask = name ? &inputs[graph_find_input(subject->model->graph, name)] : NULL;
+    return mask && mask->type != TYPE_UNDEFINED ? mask : NULL;
+}
+
+// ---- Against a model
+
+typedef struct {
+    Tensor *inputs;   // the subject's
+    Tensor *expected; // the reference's outputs
+} Case;
+
+typedef struct {
+    Arena arena;
+    ARRAY(Case) cases;
+    size_t bytes;
+} Answers;
+
+static void answers_free(Answers *answers) {
+    arena_free(&answers->arena);
+}
+
+typedef struct {
+    const Subject *subject, *reference;
+    // Whether the reference may have outputs that the subject lacks, as a checkpoint's pooler.
+    bool reference_may_have_more;
+    const VerifyOptions *options;
+    VerifyReport *report;
+    CaseMaker maker;
+    Buffer shapes;
+    size_t case_count;
+} Comparison;
+
+static void comparison_free(Comparison *comparison) {
+    case_maker_free(&comparison->maker);
+    buffer_free(&comparison->shapes);
+}
+
+// The report gets an entry for each of the subject's outputs, in order, and then for those it
+// lacks.
+static Status compare_names(const Comparison *comparison) {
+    const Subject *subject = comparison->subject, *reference = comparison->reference;
+    const Graph *own = subject->model->graph, *other = reference->model->graph;
+    OutputCheck *check;
+    for (size_t i = 0; i < own->outputs.count; i++) {
+        const char *name = own->outputs.items[i].value->name;
+        TRY(report_add_output(comparison->report, name, &check));
+        if (find_counterpart(subject, name, reference, false) < 0)
+            check->problem = "is not among the reference's";
+    }
+    for (size_t i = 0; i < other->outputs.count; i++) {
+        const char *name = other->outputs.items[i].value->name;
+        if (find_counterpart(reference, name, subject, false) >= 0) continue;
+        if (comparison->reference_may_have_more && own->outputs.count) continue;
+        TRY(report_add_output(comparison->report, name, &check));
+        check->problem = "is missing";
+    }
+    return OK;
+}
+
+static Status note_case(Comparison *comparison, const Tensor *inputs) {
+    comparison->case_count++;
+    const Graph *graph = comparison->subject->model->graph;
+    if (comparison->maker.tokenizer || !graph->inputs.count || !inputs[0].type) return OK;
+    return buffer_printf(&comparison->shapes, "%s%s",
+                         comparison->shapes.size ? " and " : ", the first of shape ",
+                         shape_text(&inputs[0]).text);
+}
+
+static Status answer_case(Comparison *comparison, Turn *turn, Answers *answers) {
+    Arena *arena = &answers->arena;
+    Case next;
+    Tensor *inputs;
+    TRY(case_maker_next(&comparison->maker, arena, &next.inputs));
+    TRY(reference_inputs(comparison->subject, next.inputs, comparison->reference, arena, &inputs));
+    const Tensor *outputs;
+    Status status = executor_run(turn->executor, inputs, &outputs);
+    if (status != OK) error_prefix("%s", comparison->reference->name);
+    // A graph may well have rules for its inputs that its declarations do not tell.
+    if (status != OK) return status == ERR_MEMORY || comparison->maker.tokenizer ? status : OK;
+
+    size_t count = comparison->reference->model->graph->outputs.count;
+    TRY_ALLOC(next.expected = arena_copy(arena, outputs, count * sizeof *outputs));
+    for (size_t i = 0; i < count; i++) TRY(keep_tensor(arena, &next.expected[i], &answers->bytes));
+    TRY(note_case(comparison, next.inputs));
+    return arena_push(arena, &answers->cases, next);
+}
+
+static Status collect_answers(Comparison *comparison, Answers *answers) {
+    SCOPED_TURN Turn turn = {0};
+    TRY(turn_start(&turn, comparison->reference, comparison->options->team));
+    while (case_maker_has_more(&comparison->maker) && answers->bytes < TURN_BYTES)
+        TRY(answer_case(comparison, &turn, answers));
+    if (comparison->case_count) return OK;
+    error_prefix("no made-up input suits the model, so give some in an .npz file");
+    return ERR_UNSUPPORTED;
+}
+
+static Status check_answers(const Comparison *comparison, const Answers *answers) {
+    const Subject *subject = comparison->subject;
+    VerifyReport *report = comparison->report;
+    SCOPED_TURN Turn turn = {0};
+    TRY(turn_start(&turn, subject, comparison->options->team));
+    for (size_t at = 0; at < answers->cases.count; at++) {
+        const Case *each = &answers->cases.items[at];
+        const Tensor *outputs;
+        TRY_IN(executor_run(turn.executor, each->inputs, &outputs),
+               "%s fails where the reference runs", subject->name);
+        for (size_t i = 0; i < subject->model->graph->outputs.count; i++) {
+            OutputCheck *check = &report->outputs.items[i];
+            int other = find_counterpart(subject, check->name, comparison->reference, false);
+            if (other >= 0)
+                TRY(compare_output(report, check, &outputs[i], &each->expected[other],
+                                   mask_among(subject, each->inputs), comparison->options));
+        }
+    }
+    return OK;
+}
+
+static const char *manner_of(const Subject *subject) {
+    return subject->literal ? "node by node" : "fused";
+}
+
+static Status compare_subjects(Comparison *comparison) {
+    const Subject *subject = comparison->subject, *reference = comparison->reference;
+    VerifyReport *report = comparison->report;
+    comparison->maker.subject = subject;
+    comparison->maker.reference = reference;
+    comparison->maker.options = comparison->options;
+    TRY(compare_names(comparison));
+    while (case_maker_has_more(&comparison->maker)) {
+        SCOPED(answers_free) Answers answers = {0};
+        TRY(collect_answers(comparison, &answers));
+        TRY(check_answers(comparison, &answers));
+    }
+    report->compared = arena_printf(&report->arena, "%s (%s) with %s (%s)", subject->name,
+                                    manner_of(subject), reference->name, manner_of(reference));
+    size_t texts = comparison->options->text_count;
+    report->inputs =
+        comparison->maker.tokenizer
+            ? arena_printf(&report->arena, "%zu text%s", texts, texts == 1 ? "" : "s")
+            : arena_printf(&report->arena, "made-up inputs%s", buffer_text(&comparison->shapes));
+    TRY_ALLOC(report->compared && report->inputs);
+    return report_conclude(report, comparison->options);
+}
+
+// The reference's tokenizer serves if the model has none.
+static Status find_tokenizer(const Bundle *bundle, const Bundle *reference, CaseMaker *maker) {
+    Status status = bundle_tokenizer(bundle, &maker->tokenizer);
+    if (status == ERR_NOT_FOUND) status = bundle_tokenizer(reference, &maker->tokenizer);
+    TRY(status);
+    size_t own = bundle_max_length(bundle, maker->tokenizer);
+    size_t other = bundle_max_length(reference, maker->tokenizer);
+    maker->max_length = own && other ? MIN(own, other) : MAX(own, other);
+    return OK;
+}
+
+Status verify_bundles(const Bundle *bundle, const Bundle *reference, const VerifyOptions *options,
+                      VerifyReport *report) {
+    Subject own = {bundle->model, &bundle->about, bundle->name, .literal = true};
+    Subject other = {reference->model, &reference->about, reference->name};
+    SCOPED(comparison_free)
+    Comparison comparison = {&own, &other, reference->from_checkpoint,
+                             options ? options : &default_options, report};
+    if (comparison.options->text_count) TRY(find_tokenizer(bundle, reference, &comparison.maker));
+    return compare_subjects(&comparison);
+}
+
+Status verify_models(const Model *model, const Model *reference, const VerifyOptions *options,
+                     VerifyReport *report) {
+    if (options && options->text_count)
+        return fail(ERR_ARGUMENT, "bare graphs have no tokenizer for texts");
+    static const Description nothing;
+    Subject own = {model, &nothing, "the result", .literal = true};
+    Subject other = {reference, &nothing, "its source", .literal = true};
+    SCOPED(comparison_free)
+    Comparison comparison = {&own, &other, false, options ? options : &default_options, report};
+    return compare_subjects(&comparison);
+}
+
+// ---- Against saved arrays
+
+// An array goes by the tensor's name, or by the usual name of its role.
+static int find_for_array(const Subject *subject, const char *name, bool input) {
+    const Graph *graph = subject->model->graph;
+    int (*find)(const Graph *, const char *) = input ? graph_find_input : graph_find_output;
+    int found = find(graph, name);
+    for (Role role = 0; found < 0 && role < ROLE_COUNT; role++)
+        if (subject->about->tensors[role] && str_equal(name, role_name(role)))
+            found = find(graph, subject->about->tensors[role]);
+    return found;
+}
+
+static Status compare_arrays(const Subject *subject, NpyArrays arrays, const Tensor *inputs,
+                             const Tensor *outputs, const VerifyOptions *options,
+                             VerifyReport *report) {
+    for (size_t i = 0; i < arrays.count; i++) {
+        const NpyArray *array = &arrays.items[i];
+        if (find_for_array(subject, array->name, true) >= 0) continue;
+        int output = find_for_array(subject, array->name, false);
+        OutputCheck *check;
+        TRY(report_add_output(report, array->name, &check));
+        if (output < 0)
+            check->problem = "is not among the model's inputs and outputs";
+        else
+            TRY(compare_output(report, check, &outputs[output], &array->tensor,
+                               mask_among(subject, inputs), options));
+    }
+    return OK;
+}
+
+static Status verify_arrays(const Bundle *bundle, const char *path, const VerifyOptions *options,
+                            VerifyReport *report) {
+    if (options->text_count)
+        return fail(ERR_ARGUMENT, "an .npz file brings its own inputs, and takes no texts");
+    Subject subject = {bundle->model, &bundle->about, bundle->name, .literal = true};
+    SCOPED_ARENA Arena arena = {0};
+    NpyArrays arrays;
+    TRY(npy_load(&arena, path, &arrays));
+    Tensor *inputs = arena_new(&arena, Tensor, bundle->model->graph->inputs.count);
+    TRY_ALLOC(inputs);
+    for (size_t i = 0; i < arrays.count; i++) {
+        int input = find_for_array(&subject, arrays.items[i].name, true);
+        if (input >= 0) inputs[input] = arrays.items[i].tensor;
+    }
+
+    SCOPED_TURN Turn turn = {0};
+    TRY(turn_start(&turn, &subject, options->team));
+    const Tensor *outputs;
+    Status status = executor_run(turn.executor, inputs, &outputs);
+    if (status != OK)
+        return bundle_explain_failure(bundle, inputs), error_prefix("%s", path), status;
+    TRY(compare_arrays(&subject, arrays, inputs, outputs, options, report));
+    if (!report->outputs.count) return fail(ERR_INVALID, "%s holds no expected output", path);
+    TRY_ALLOC(report->compared = arena_printf(&report->arena, "%s (%s) with the outputs in %s",
+                                              bundle->name, manner_of(&subject), path));
+    report->inputs = "the inputs in that file";
+    return report_conclude(report, options);
+}
+
+Status verify_against(const Bundle *bundle, const char *against, const VerifyOptions *options,
+                      VerifyReport *report) {
+    if (!options) options = &default_options;
+    if (!against) return verify_bundles(bundle, bundle, options, report);
+    if (str_ends_with(against, ".npz") && !path_is_folder(against))
+        return verify_arrays(bundle, against, options, report);
+    SCOPED_BUNDLE Bundle *reference = NULL;
+    BundleOptions wanted = {.task = bundle->about.task, .progress = options->progress};
+    TRY(bundle_open(against, &wanted, &reference));
+    return verify_bundles(bundle, reference, options, report);
+}

@@ -1,0 +1,40 @@
+// The inputs that a check runs on.
+#pragma once
+
+#include "convert/verify.h"
+
+// One side of a check.
+typedef struct {
+    const Model *model;
+    const Description *about;
+    const char *name;
+    bool literal; // run node by node
+} Subject;
+
+// The position, in the other's graph, of the input or output with the same role, or else with the
+// same name; or -1.
+int find_counterpart(const Subject *own, const char *name, const Subject *other, bool input);
+
+// An element of any real type. Others read as 0.
+double tensor_number(const Tensor *tensor, size_t index);
+
+// Makes up inputs or, if the options have texts, encodes those. Set the first five members.
+typedef struct {
+    const Subject *subject, *reference;
+    const VerifyOptions *options;
+    const Tokenizer *tokenizer; // for texts
+    size_t max_length;
+    size_t done; // cases, or texts
+    Encoder *encoder;
+} CaseMaker;
+
+void case_maker_free(CaseMaker *maker);
+#define SCOPED_CASE_MAKER SCOPED(case_maker_free)
+
+bool case_maker_has_more(const CaseMaker *maker);
+// A tensor for each of the subject's inputs, in the arena.
+Status case_maker_next(CaseMaker *maker, Arena *arena, Tensor **inputs);
+
+// The same case for the reference. A mask or type ids that only it takes get their neutral values.
+Status reference_inputs(const Subject *subject, const Tensor *inputs, const Subject *reference,
+                        Arena *arena, Tensor **mapped);

@@ -1,0 +1,179 @@
+#include "convert/verify_report.h"
+
+#include <math.h>
+
+#include "base/json.h"
+#include "convert/verify_cases.h"
+
+static const double DEFAULT_RTOL = 1e-3, DEFAULT_ATOL_SHARE = 1e-5;
+
+void verify_report_free(VerifyReport *report) {
+    arena_free(&report->arena);
+    *report = (VerifyReport){0};
+}
+
+Status report_add_output(VerifyReport *report, const char *name, OutputCheck **check) {
+    OutputCheck entry = {.name = arena_string(&report->arena, name), .shape = ""};
+    TRY_ALLOC(entry.name);
+    TRY(arena_push(&report->arena, &report->outputs, entry));
+    *check = &report->outputs.items[report->outputs.count - 1];
+    return OK;
+}
+
+// ---- Comparing
+
+static double absolute_tolerance(const Tensor *expected, const VerifyOptions *options) {
+    if (options->has_atol) return options->atol;
+    double largest = 1;
+    for (size_t i = 0, count = tensor_count(expected); i < count; i++) {
+        double magnitude = fabs(tensor_number(expected, i));
+        if (isfinite(magnitude) && magnitude > largest) largest = magnitude;
+    }
+    return DEFAULT_ATOL_SHARE * largest;
+}
+
+static bool row_is_all_masked(const Tensor *mask, size_t row) {
+    size_t length = (size_t)mask->dims[1];
+    for (size_t i = 0; i < length; i++)
+        if (tensor_number(mask, row * length + i) != 0) return false;
+    return true;
+}
+
+static size_t count_float_misses(OutputCheck *check, const Tensor *actual, const Tensor *expected,
+                                 const Tensor *mask, const VerifyOptions *options) {
+    double rtol = options->has_rtol ? options->rtol : DEFAULT_RTOL;
+    double atol = absolute_tolerance(expected, options);
+    bool by_row = mask && mask->rank == 2 && actual->rank > 0 && mask->dims[0] == actual->dims[0];
+    size_t rows = by_row ? (size_t)actual->dims[0] : 1, misses = 0;
+    size_t row_size = dims_product(actual->dims, by_row, actual->rank);
+    for (size_t row = 0; row < rows; row++) {
+        if (by_row && row_is_all_masked(mask, row)) continue;
+        for (size_t i = row * row_size; i < (row + 1) * row_size; i++) {
+            double got = tensor_number(actual, i), wanted = tensor_number(expected, i);
+            if (got == wanted || (isnan(got) && isnan(wanted))) continue;
+            bool finite = isfinite(got) && isfinite(wanted);
+            double error = finite ? fabs(got - wanted) : INFINITY;
+            double share = finite ? error / (atol + rtol * fabs(wanted)) : INFINITY;
+            check->largest_error = MAX(check->largest_error, error);
+            check->worst_share = MAX(check->worst_share, share);
+            misses += share > 1;
+        }
+    }
+    return misses;
+}
+
+// Ids, flags and texts are right or wrong.
+static size_t count_exact_misses(const Tensor *actual, const Tensor *expected) {
+    size_t misses = 0, size = type_size(actual->type);
+    const char *got = actual->data, *wanted = expected->data;
+    for (size_t i = 0, count = tensor_count(actual); i < count; i++) {
+        if (actual->type == TYPE_STRING)
+            misses += !span_equal(((const Span *)got)[i], ((const Span *)wanted)[i]);
+        else if (actual->type == expected->type && size)
+            misses += memcmp(got + i * size, wanted + i * size, size) != 0;
+        else
+            misses += tensor_number(actual, i) != tensor_number(expected, i);
+    }
+    return misses;
+}
+
+static bool types_compare(DataType a, DataType b) {
+    return (a == b && type_size(a)) || (type_is_float(a) && type_is_float(b)) ||
+           (type_is_integer(a) && type_is_integer(b));
+}
+
+Status compare_output(VerifyReport *report, OutputCheck *check, const Tensor *actual,
+                      const Tensor *expected, const Tensor *mask, const VerifyOptions *options) {
+    Arena *arena = &report->arena;
+    if (check->problem) return OK;
+    TRY_ALLOC(check->shape = arena_string(arena, shape_text(actual).text));
+    if (!types_compare(actual->type, expected->type) || !tensor_same_shape(actual, expected)) {
+        TRY_ALLOC(check->problem = arena_printf(
+                      arena, "is %s %s, and should be %s %s", type_name(actual->type), check->shape,
+                      type_name(expected->type), shape_text(expected).text));
+        return OK;
+    }
+    bool is_float = type_is_float(actual->type);
+    size_t misses = is_float ? count_float_misses(check, actual, expected, mask, options)
+                             : count_exact_misses(actual, expected);
+    if (!misses) return OK;
+    size_t count = tensor_count(actual);
+    check->problem = is_float ? arena_printf(arena, "differs in %zu of %zu values, by up to %.3g",
+                                             misses, count, check->largest_error)
+                              : arena_printf(arena, "differs in %zu of %zu values", misses, count);
+    return check->problem ? OK : ERR_MEMORY;
+}
+
+Status report_conclude(VerifyReport *report, const VerifyOptions *options) {
+    TRY_ALLOC(report->tolerance =
+                  arena_printf(&report->arena, "rtol %g, atol %g%s",
+                               options->has_rtol ? options->rtol : DEFAULT_RTOL,
+                               options->has_atol ? options->atol : DEFAULT_ATOL_SHARE,
+                               options->has_atol ? "" : " of the largest magnitude (at least 1)"));
+    for (size_t i = 0; i < report->outputs.count; i++) {
+        const OutputCheck *check = &report->outputs.items[i];
+        if (check->problem)
+            return fail(ERR_MISMATCH, "the output \"%s\" %s", check->name, check->problem);
+    }
+    report->passed = true;
+    return OK;
+}
+
+// ---- Writing
+
+// A name from a file must not steer a terminal.
+static void append_printable(Buffer *out, const char *text) {
+    for (; *text; text++)
+        buffer_append(out, (unsigned char)*text < ' ' || *text == 0x7f ? " " : text, 1);
+}
+
+static Status write_lines(const VerifyReport *report, Buffer *out) {
+    buffer_printf(out, "Compared %s\n  on %s\n  within %s\n", report->compared, report->inputs,
+                  report->tolerance);
+    for (size_t i = 0; i < report->outputs.count; i++) {
+        const OutputCheck *check = &report->outputs.items[i];
+        buffer_printf(out, check->problem ? "FAIL " : "ok   ");
+        append_printable(out, check->name);
+        if (check->problem)
+            buffer_printf(out, " %s\n", check->problem);
+        else
+            buffer_printf(out, " %s: largest error %.2g, %.1f%% of the tolerance\n", check->shape,
+                          check->largest_error, 100 * check->worst_share);
+    }
+    return out->status;
+}
+
+static void append_text(Buffer *out, const char *before, const char *text) {
+    buffer_printf(out, "%s", before);
+    if (text)
+        json_append_string(out, span_of(text));
+    else
+        buffer_printf(out, "null");
+}
+
+static void append_number(Buffer *out, const char *before, double number) {
+    buffer_printf(out, isfinite(number) ? "%s%.6g" : "%snull", before, number);
+}
+
+static Status write_json(const VerifyReport *report, Buffer *out) {
+    buffer_printf(out, "{\"passed\": %s", report->passed ? "true" : "false");
+    append_text(out, ", \"compared\": ", report->compared);
+    append_text(out, ", \"inputs\": ", report->inputs);
+    append_text(out, ", \"tolerance\": ", report->tolerance);
+    buffer_printf(out, ", \"outputs\": [");
+    for (size_t i = 0; i < report->outputs.count; i++) {
+        const OutputCheck *check = &report->outputs.items[i];
+        append_text(out, i ? ", {\"name\": " : "{\"name\": ", check->name);
+        append_text(out, ", \"shape\": ", check->shape);
+        append_number(out, ", \"largest_error\": ", check->largest_error);
+        append_number(out, ", \"share_of_tolerance\": ", check->worst_share);
+        append_text(out, ", \"problem\": ", check->problem);
+        buffer_printf(out, "}");
+    }
+    return buffer_printf(out, "]}\n");
+}
+
+Status verify_report_write(const VerifyReport *report, bool json, Buffer *out) {
+    if (!report->tolerance) return OK; // the check did not come to a verdict
+    return json ? write_json(report, out) : write_lines(report, out);
+}
