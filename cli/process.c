@@ -16,14 +16,15 @@ static bool bar_is_shown;
 
 static void end_by_signal(int number) {
     sard_discard_unfinished_files();
-    signal(number, SIG_DFL);
     raise(number);
 }
 
 void handle_signals(void) {
     static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
+    struct sigaction action = {.sa_handler = end_by_signal, .sa_flags = SA_RESETHAND}, old;
     for (size_t i = 0; i < COUNT_OF(endings); i++)
-        if (signal(endings[i], end_by_signal) == SIG_IGN) signal(endings[i], SIG_IGN); // nohup
+        if (sigaction(endings[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN) // as under nohup
+            sigaction(endings[i], &action, NULL);
     // These two become errors from write, which say what went wrong.
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

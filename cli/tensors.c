@@ -116,7 +116,7 @@ static void read_strings(const char *value, sard_tensor *tensor, int64_t *shape)
     if (strncmp(value, "[\"", 2) != 0) return;
     cJSON *list = cJSON_ParseWithOpts(value, NULL, true);
     const cJSON *item = list ? list->child : NULL;
-    for (; cJSON_IsString(item); item = item->next)
+    for (; item && cJSON_IsString(item); item = item->next)
         texts[shape[0]++] = text_from(format_text("%s", item->valuestring));
     if (!list || item) die(EXIT_FAILED, "input '%s' is no JSON list of strings", tensor->name);
     tensor->rank = 1;

@@ -18,9 +18,9 @@ static int constant_rank(const Value *value) {
     for (int step = 0; value && step < MAX_HEAD_STEPS; step++) {
         if (value_constant(value)) return value->weight->rank;
         const Node *node = value->producer;
-        if (!node_is(node, "Identity") && !node_is(node, "Transpose") && !node_is(node, "Cast"))
-            break;
-        value = node_input(node, 0);
+        bool keeps_rank =
+            node_is(node, "Identity") || node_is(node, "Transpose") || node_is(node, "Cast");
+        value = node && keeps_rank ? node_input(node, 0) : NULL;
     }
     return -1;
 }
@@ -36,7 +36,7 @@ static bool is_projection(const Node *node) {
 static int row_input(const Node *node) {
     if (node_is(node, "Identity") || node_is(node, "Cast")) return 0;
     // A Gemm takes a matrix, so its rows are folded back into sequences after it.
-    const Value *data = node ? node_input(node, 0) : NULL;
+    const Value *data = node_input(node, 0);
     if (node_is(node, "Reshape") && data && node_is(data->producer, "Gemm")) return 0;
     for (int bias = 0; bias < 2 && node_is(node, "Add"); bias++)
         if (constant_rank(node_input(node, bias)) == 1) return 1 - bias;
@@ -46,15 +46,15 @@ static int row_input(const Node *node) {
 // The head stays empty if it has some other form; then rows are picked from the logits.
 static Value *find_head(Value *logits, Head *head) {
     Value *rows = logits;
-    for (head->count = 0; rows && head->count < MAX_HEAD_STEPS; head->count++) {
+    for (head->count = 0; rows->producer && head->count < MAX_HEAD_STEPS; head->count++) {
         const Node *node = rows->producer;
         bool is_last = is_projection(node);
         int input = is_last ? 0 : row_input(node);
         if (input < 0) break;
         head->steps[head->count] = node;
         head->row_inputs[head->count] = input;
-        rows = node_input(node, input);
-        if (is_last && rows) return head->count++, rows;
+        if (!(rows = node_input(node, input))) break;
+        if (is_last) return head->count++, rows;
     }
     head->count = 0;
     return logits;
@@ -70,9 +70,6 @@ static Value *repeat_step(Builder *builder, const Node *step, int row_index, Val
                 (AttributeList){step->attributes, (size_t)step->attribute_count});
 }
 
-// A name that the graph's own inputs are unlikely to have; the checker refuses it if one does.
-static const char POSITIONS[] = "sard.mask_positions";
-
 Status narrow_to_masks(Model *model, const PlanOptions *options) {
     Graph *graph = model->graph;
     const char *name = options->outputs[0];
@@ -87,7 +84,7 @@ Status narrow_to_masks(Model *model, const PlanOptions *options) {
 
     Builder builder = {.graph = graph, .scope = "masks"};
     Declaration list = {.type = TYPE_INT64, .is_tensor = true, .rank = 1, .dims = {DIM_UNKNOWN}};
-    Value *positions = emit_input(&builder, POSITIONS, &list);
+    Value *positions = emit_input(&builder, "sard.mask_positions", &list);
     rows = emit(&builder, "Flatten", VALUES(rows), ATTRS(INT_ATTR("axis", -1)));
     rows = emit(&builder, "Gather", VALUES(rows, positions), NO_ATTRS);
     for (int i = head.count - 1; i >= 0; i--)

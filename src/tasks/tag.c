@@ -58,10 +58,7 @@ static bool continues_word(const Tagger *tagger, const Window *window, size_t to
 static Status join_words(const Tagger *tagger, const Span *words, size_t count, Arena *arena,
                          Span *joined) {
     SCOPED_BUFFER Buffer text = {0};
-    SCOPED(mem_release) int32_t *ids = mem_alloc(count, sizeof *ids);
-    TRY_ALLOC(ids);
-    for (size_t i = 0; i < count; i++) ids[i] = tokenizer_id(tagger->tokenizer, words[i]);
-    TRY(tokenizer_decode(tagger->tokenizer, ids, count, DECODE_NO_CLEAN_UP, &text));
+    TRY(tokenizer_join(tagger->tokenizer, words, count, &text));
     *joined = (Span){arena_span(arena, buffer_span(&text)), text.size};
     TRY_ALLOC(joined->data);
     return OK;
