@@ -6,7 +6,7 @@
 
 // Names have PyTorch's spelling in every format: a norm's gamma and beta are "weight" and "bias",
 // and a Keras kernel is a "weight" that views it transposed. The model's prefix ("bert.") stays as
-// stored. Keras keeps GPT-2's biases as [1, n], and they come out so.
+// stored.
 typedef struct {
     const char *name;
     Weight weight;

@@ -7,10 +7,11 @@
 #include "formats/weights/reader.h"
 
 #define HDF5_FUNCTIONS(X)                                                                          \
-    X(H5open) X(H5Eget_auto2) X(H5Eset_auto2) X(H5Fopen) X(H5Lvisit) X(H5Oopen) X(H5Iget_type)     \
-    X(H5Idec_ref) X(H5Aexists_by_name) X(H5Dget_offset) X(H5Dget_space) X(H5Dget_type)             \
-    X(H5Sget_simple_extent_ndims) X(H5Sget_simple_extent_dims) X(H5Tget_class) X(H5Tget_size)      \
-    X(H5Tget_order) X(H5Tget_sign) X(H5Tget_ebias)
+    X(H5open)                                                                                      \
+    X(H5Eget_auto2) X(H5Eset_auto2) X(H5Fopen) X(H5Lvisit) X(H5Oopen) X(H5Iget_type) X(H5Idec_ref) \
+        X(H5Aexists_by_name) X(H5Dget_offset) X(H5Dget_space) X(H5Dget_type)                       \
+            X(H5Sget_simple_extent_ndims) X(H5Sget_simple_extent_dims) X(H5Tget_class)             \
+                X(H5Tget_size) X(H5Tget_order) X(H5Tget_sign) X(H5Tget_ebias)
 
 // Each series has its own interface, so the library must be of the headers' series.
 #if H5_VERSION_GE(2, 0, 0)
@@ -23,9 +24,7 @@
 #define SERIES "103"
 #endif
 
-static struct {
-    HDF5_FUNCTIONS(LIBRARY_MEMBER)
-} hdf5;
+static struct { HDF5_FUNCTIONS(LIBRARY_MEMBER) } hdf5;
 
 static Status start_hdf5(void) {
     return hdf5.H5open() < 0 ? fail(ERR_IO, "the HDF5 library failed to start") : OK;
@@ -62,9 +61,8 @@ static Span after_last(Span text, const char *separator) {
     return text;
 }
 
-// "tf_model/bert/layer_._0/mlm___cls/kernel:0" becomes "bert.layer.0.cls.kernel".
+// "bert/layer_._0/mlm___cls/kernel:0" becomes "bert.layer.0.cls.kernel".
 static Status dotted_name(const char *variable, Buffer *name) {
-    if (strchr(variable, '/')) variable = strchr(variable, '/') + 1;
     while (*variable && *variable != ':') {
         Span whole = {variable, strcspn(variable, "/:")}, part = after_last(whole, "___");
         if (name->size) buffer_append(name, ".", 1);
@@ -82,6 +80,11 @@ static Status add_variable(WeightList *list, const char *variable, Weight weight
     SCOPED_BUFFER Buffer name = {0};
     TRY(dotted_name(variable, &name));
     Span last = after_last(buffer_span(&name), ".");
+    if (span_is(last, "bias") && weight.rank == 2 && weight.dims[0] == 1) { // GPT-2's Conv1D
+        weight.rank = 1;
+        weight.dims[0] = weight.dims[1];
+        weight.strides[0] = 1;
+    }
     bool kernel = span_is(last, "kernel") && weight.rank == 2, beta = span_is(last, "beta");
     if (kernel || beta || span_is(last, "gamma") || span_is(last, "embeddings")) {
         name.size -= last.size;
@@ -90,15 +93,19 @@ static Status add_variable(WeightList *list, const char *variable, Weight weight
     return weight_list_add(list, buffer_span(&name), kernel ? weight_transposed(weight) : weight);
 }
 
-// A whole file has a group for each layer, which lists its variables; a shard has none.
-static Status skip_layer_group(hid_t root, const char **path) {
-    const char *slash = strchr(*path, '/');
-    if (!slash) return OK;
+static const char *without_first_part(const char *path) {
+    return strchr(path, '/') ? strchr(path, '/') + 1 : path;
+}
+
+// A whole file puts each variable under its layer's group, which lists it, and then the model's
+// scope. A shard has neither, but keeps the scope of BART's "model.shared".
+static Status skip_scopes(hid_t root, const char **path) {
     SCOPED_BUFFER Buffer group = {0};
-    TRY(buffer_append(&group, *path, (size_t)(slash - *path)));
-    if (hdf5.H5Aexists_by_name(root, group.data, "weight_names", H5P_DEFAULT) > 0 ||
-        hdf5.H5Aexists_by_name(root, group.data, "weight_names0", H5P_DEFAULT) > 0)
-        *path = slash + 1;
+    TRY(buffer_append(&group, *path, strcspn(*path, "/")));
+    bool in_layer = hdf5.H5Aexists_by_name(root, group.data, "weight_names", H5P_DEFAULT) > 0 ||
+                    hdf5.H5Aexists_by_name(root, group.data, "weight_names0", H5P_DEFAULT) > 0;
+    if (in_layer) *path = without_first_part(*path);
+    if (in_layer || strstr(*path, "model.")) *path = without_first_part(*path);
     return OK;
 }
 
@@ -155,7 +162,7 @@ static Status read_link(Walk *walk, hid_t root, const char *path, H5L_type_t typ
     if (hdf5.H5Iget_type(object) != H5I_DATASET) return OK;
     Weight weight;
     TRY_IN(read_dataset(object, walk->contents, &weight), "%s", path);
-    TRY(skip_layer_group(root, &path));
+    TRY(skip_scopes(root, &path));
     return add_variable(walk->list, path, weight);
 }
 
@@ -182,7 +189,8 @@ Status keras_read(const char *path, Span contents, WeightList *list) {
     hdf5.H5Eget_auto2(H5E_DEFAULT, &print_errors, &stream);
     hdf5.H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     Status status = walk_file(path, &(Walk){contents, list, OK});
-    hdf5.H5Eset_auto2(H5E_DEFAULT, print_errors, stream);
+    // A damaged file can leave objects open, of which the library would print a list at exit.
+    if (status == OK) hdf5.H5Eset_auto2(H5E_DEFAULT, print_errors, stream);
     pthread_mutex_unlock(&mutex);
     return status;
 }

@@ -7,13 +7,45 @@ enum { MAX_OPCODES = 4 * 1000 * 1000 };
 
 // Python's names, for what protocols 2 to 5 use.
 enum {
-    MARK = '(', EMPTY_TUPLE = ')', STOP = '.', BINBYTES = 'B', SHORT_BINBYTES = 'C', BINFLOAT = 'G',
-    BININT = 'J', BININT1 = 'K', BININT2 = 'M', NONE = 'N', BINPERSID = 'Q', REDUCE = 'R',
-    BINSTRING = 'T', SHORT_BINSTRING = 'U', BINUNICODE = 'X', EMPTY_LIST = ']', APPEND = 'a',
-    BUILD = 'b', GLOBAL = 'c', APPENDS = 'e', BINGET = 'h', LONG_BINGET = 'j', BINPUT = 'q',
-    LONG_BINPUT = 'r', SETITEM = 's', TUPLE = 't', SETITEMS = 'u', EMPTY_DICT = '}', PROTO = 0x80,
-    TUPLE1 = 0x85, TUPLE2 = 0x86, TUPLE3 = 0x87, NEWTRUE = 0x88, NEWFALSE = 0x89, LONG1 = 0x8a,
-    SHORT_BINUNICODE = 0x8c, STACK_GLOBAL = 0x93, MEMOIZE = 0x94, FRAME = 0x95,
+    MARK = '(',
+    EMPTY_TUPLE = ')',
+    STOP = '.',
+    BINBYTES = 'B',
+    SHORT_BINBYTES = 'C',
+    BINFLOAT = 'G',
+    BININT = 'J',
+    BININT1 = 'K',
+    BININT2 = 'M',
+    NONE = 'N',
+    BINPERSID = 'Q',
+    REDUCE = 'R',
+    BINSTRING = 'T',
+    SHORT_BINSTRING = 'U',
+    BINUNICODE = 'X',
+    EMPTY_LIST = ']',
+    APPEND = 'a',
+    BUILD = 'b',
+    GLOBAL = 'c',
+    APPENDS = 'e',
+    BINGET = 'h',
+    LONG_BINGET = 'j',
+    BINPUT = 'q',
+    LONG_BINPUT = 'r',
+    SETITEM = 's',
+    TUPLE = 't',
+    SETITEMS = 'u',
+    EMPTY_DICT = '}',
+    PROTO = 0x80,
+    TUPLE1 = 0x85,
+    TUPLE2 = 0x86,
+    TUPLE3 = 0x87,
+    NEWTRUE = 0x88,
+    NEWFALSE = 0x89,
+    LONG1 = 0x8a,
+    SHORT_BINUNICODE = 0x8c,
+    STACK_GLOBAL = 0x93,
+    MEMOIZE = 0x94,
+    FRAME = 0x95,
 };
 
 typedef struct {
@@ -69,7 +101,8 @@ static Status pop_several(Machine *machine, size_t count, PickleList *popped) {
 static Status push_tuple(Machine *machine, size_t count) {
     PickleList items;
     TRY(pop_several(machine, count, &items));
-    TRY_ALLOC(items.items = arena_copy(machine->arena, items.items, items.count * sizeof(Pickle *)));
+    TRY_ALLOC(items.items =
+                  arena_copy(machine->arena, items.items, items.count * sizeof(Pickle *)));
     return push(machine, (Pickle){PICKLE_TUPLE, .items = items});
 }
 
@@ -78,9 +111,9 @@ static Status add_items(Machine *machine, size_t count, bool pairs) {
     Pickle *target;
     TRY(pop_several(machine, count, &items));
     TRY(peek(machine, &target));
-    bool fits = pairs ? (target->kind == PICKLE_DICT || target->kind == PICKLE_CALL) &&
-                            items.count % 2 == 0
-                      : target->kind == PICKLE_LIST;
+    bool fits =
+        pairs ? (target->kind == PICKLE_DICT || target->kind == PICKLE_CALL) && items.count % 2 == 0
+              : target->kind == PICKLE_LIST;
     if (!fits) return malformed();
     for (size_t i = 0; i < items.count; i++)
         TRY(arena_push(machine->arena, &target->items, items.items[i]));

@@ -152,8 +152,10 @@ static Status read_tensor(const Loader *loader, const Pickle *arguments, Weight 
     const Storage *storage = map_get(&loader->storage_by_key, id->items.items[ID_KEY]->text);
     if (!storage->bytes.data) return fail(ERR_INVALID, "the file lacks its storage");
 
-    *weight = (Weight){.type = storage->type, .stored_type = storage->type,
-                       .rank = (int)shape->items.count, .mapped = storage->mapped};
+    *weight = (Weight){.type = storage->type,
+                       .stored_type = storage->type,
+                       .rank = (int)shape->items.count,
+                       .mapped = storage->mapped};
     size_t size;
     TRY(read_sizes(shape, weight->dims));
     TRY(read_sizes(strides, weight->strides));
@@ -235,7 +237,8 @@ Status pytorch_read_zip(Span contents, WeightList *list) {
     ZipMember member;
     TRY(archive_open(&loader.arena, contents, &archive));
     TRY(read_member(archive, "", span_of("byteorder"), list->arena, &member));
-    if (member.contents.data && !span_is(member.contents, "little")) return fail(ERR_UNSUPPORTED, "it was saved on a big-endian machine");
+    if (member.contents.data && !span_is(member.contents, "little"))
+        return fail(ERR_UNSUPPORTED, "it was saved on a big-endian machine");
     TRY(read_member(archive, "", span_of("data.pkl"), list->arena, &member));
     if (!member.contents.data)
         return fail(ERR_INVALID, "this zip archive has no data.pkl, so PyTorch did not write it");
