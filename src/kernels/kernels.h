@@ -31,8 +31,16 @@ static inline Epilogue epilogue_at(Epilogue epilogue, size_t row, size_t column)
 
 enum { TILE_ROWS = 6, MAX_PANEL_WIDTH = 64 };
 
+// What the 32 bits of an element of a product hold.
+typedef enum {
+    ARITHMETIC_FLOAT32,
+    // Two int16 that are neighbours in depth; sums are int32, and wrap. There is no epilogue.
+    ARITHMETIC_INT16_PAIRS,
+} Arithmetic;
+
 // Some rows times one panel: `depth` rows of panel_width floats each. Strides count floats.
 typedef struct {
+    Arithmetic arithmetic;
     size_t rows, depth, columns; // columns is at most panel_width
     const float *left;
     size_t left_stride;
@@ -86,6 +94,13 @@ typedef struct {
     void (*multiply)(const PanelProduct *product);
     void (*finish)(const Epilogue *epilogue, float *out, size_t stride, size_t rows,
                    size_t columns);
+
+    // Winograd's F(2x2, 3x3) on pixels of `channels` floats: a patch of 4x4 pixels becomes 16
+    // points, `stride` floats apart, and 16 points become 2x2 pixels.
+    void (*winograd_split)(const float *const pixels[16], float *points, size_t stride,
+                           size_t channels);
+    void (*winograd_join)(const float *points, size_t stride, float *const pixels[4],
+                          size_t channels);
 } Kernels;
 
 // The table in use: the one that SARD_ISA names, or else the best that this processor runs.

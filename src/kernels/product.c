@@ -17,10 +17,6 @@ enum {
 
 // ---- Packing
 
-typedef struct {
-    size_t first, count;
-} Range;
-
 static void pack_piece(const Kernels *table, const Matrix *matrix, Range depth, Range columns,
                        float *panels, size_t panel_stride) {
     size_t offset = depth.first * matrix->row_stride + columns.first * matrix->column_stride;
@@ -80,12 +76,6 @@ typedef struct {
     Range rows, columns;
 } Task;
 
-// Part `index` of `parts` nearly equal ones, cut at multiples of `unit`.
-static Range share(size_t total, size_t unit, size_t index, size_t parts) {
-    size_t units = ceil_div(total, unit), first = units * index / parts * unit;
-    return (Range){first, MIN(units * (index + 1) / parts * unit, total) - first};
-}
-
 static size_t task_count(const Job *job) {
     return job->blocks * job->products.count * job->groups;
 }
@@ -95,9 +85,9 @@ static Task task_at(const Job *job, size_t index) {
     const Product *product = &job->products.items[index % per_block / job->groups];
     return (Task){
         .product = product,
-        .rows = share(job->products.rows, TILE_ROWS, index / per_block, job->blocks),
+        .rows = share_of(job->products.rows, TILE_ROWS, index / per_block, job->blocks),
         .columns =
-            share(product->columns, job->table->panel_width, index % job->groups, job->groups),
+            share_of(product->columns, job->table->panel_width, index % job->groups, job->groups),
     };
 }
 
@@ -116,6 +106,7 @@ static void multiply_panels(const Job *job, const Task *task, Range depth, const
         Epilogue epilogue = epilogue_at(product->epilogue, task->rows.first, column);
         const float *next = column + width < end ? panels + panel_stride : after;
         job->table->multiply(&(PanelProduct){
+            .arithmetic = job->products.arithmetic,
             .rows = task->rows.count,
             .depth = depth.count,
             .columns = MIN(width, end - column),

@@ -5,6 +5,16 @@
 #include "base/weight.h"
 #include "kernels/kernels.h"
 
+typedef struct {
+    size_t first, count;
+} Range;
+
+// Part `index` of `parts` nearly equal ones, cut at multiples of `unit`.
+static inline Range share_of(size_t total, size_t unit, size_t index, size_t parts) {
+    size_t units = ceil_div(total, unit), first = units * index / parts * unit;
+    return (Range){first, MIN(units * (index + 1) / parts * unit, total) - first};
+}
+
 // The right side of a product where it lies, at any alignment.
 typedef struct {
     const void *data;
@@ -42,6 +52,7 @@ typedef struct {
 typedef struct {
     const Product *items;
     size_t count, rows, depth;
+    Arithmetic arithmetic; // any but float32 needs its right sides packed
 } Products;
 
 // The bytes of scratch, aligned to a cache line, that products_run needs.

@@ -21,6 +21,7 @@ enum { PANEL_WIDTH = PANEL_VECTORS * LANES, LINE_FLOATS = CACHE_LINE / sizeof(fl
 #include "kernels/arrays.inc"
 #include "kernels/pack.inc"
 #include "kernels/tiles.inc"
+#include "kernels/winograd.inc"
 
 const Kernels TABLE = {
     .name = TABLE_NAME,
@@ -41,4 +42,6 @@ const Kernels TABLE = {
     .pack_columns = pack_columns,
     .multiply = multiply,
     .finish = finish,
+    .winograd_split = winograd_split,
+    .winograd_join = winograd_join,
 };

@@ -1,4 +1,4 @@
-// The float32 product. Every sum is one chain of multiply-adds in rising depth, whatever the shape
+// The matrix product. Every sum is one chain of multiply-adds in rising depth, whatever the shape
 // of the tile that holds it.
 
 // ---- The epilogue
@@ -52,10 +52,11 @@ typedef struct {
     size_t fetches, fetch_step;
 } Tile;
 
+typedef Vec MultiplyAdd(Vec left, Vec right, Vec sum);
 typedef Vec Sums[TILE_ROWS][PANEL_VECTORS];
 
 // Two bases and two offsets reach six rows within x86's addressing modes.
-INLINE void tile_step(size_t rows, size_t vectors, Sums sums, const float *upper,
+INLINE void tile_step(MultiplyAdd *add, size_t rows, size_t vectors, Sums sums, const float *upper,
                       const float *lower, size_t stride, const float *panel) {
     Vec right[PANEL_VECTORS];
     UNROLL
@@ -64,11 +65,11 @@ INLINE void tile_step(size_t rows, size_t vectors, Sums sums, const float *upper
     for (size_t row = 0; row < rows; row++) {
         Vec left = vec_splat(row < 3 ? upper[row * stride] : lower[(row - 3) * stride]);
         UNROLL
-        for (size_t v = 0; v < vectors; v++) sums[row][v] = vec_fma(left, right[v], sums[row][v]);
+        for (size_t v = 0; v < vectors; v++) sums[row][v] = add(left, right[v], sums[row][v]);
     }
 }
 
-INLINE void tile_of(size_t rows, size_t vectors, const Tile *tile) {
+INLINE void tile_of(MultiplyAdd *add, size_t rows, size_t vectors, const Tile *tile) {
     const size_t stride = tile->left_stride, out_stride = tile->out_stride;
     const float *upper = tile->left, *lower = upper + (rows > 3 ? 3 * stride : 0);
     const float *panel = tile->panel;
@@ -85,41 +86,52 @@ INLINE void tile_of(size_t rows, size_t vectors, const Tile *tile) {
             __builtin_prefetch(fetch, 0, 2);
         UNROLL
         for (size_t k = 0; k < ROUND_DEPTH; k++)
-            tile_step(rows, vectors, sums, upper + k, lower + k, stride, panel + k * PANEL_WIDTH);
+            tile_step(add, rows, vectors, sums, upper + k, lower + k, stride,
+                      panel + k * PANEL_WIDTH);
         upper += ROUND_DEPTH, lower += ROUND_DEPTH, panel += ROUND_DEPTH * PANEL_WIDTH;
     }
     for (size_t k = tile->depth % ROUND_DEPTH; k > 0; k--, panel += PANEL_WIDTH)
-        tile_step(rows, vectors, sums, upper++, lower++, stride, panel);
+        tile_step(add, rows, vectors, sums, upper++, lower++, stride, panel);
     UNROLL
     for (size_t i = 0; i < rows * vectors; i++)
         vec_store(out + i / vectors * out_stride + i % vectors * LANES,
                   sums[i / vectors][i % vectors]);
 }
 
-INLINE void tile_of_width(size_t rows, size_t vectors, const Tile *tile) {
+INLINE void tile_of_width(MultiplyAdd *add, size_t rows, size_t vectors, const Tile *tile) {
     switch (rows) {
-    case 1: tile_of(1, vectors, tile); break;
-    case 2: tile_of(2, vectors, tile); break;
-    case 3: tile_of(3, vectors, tile); break;
-    case 4: tile_of(4, vectors, tile); break;
-    case 5: tile_of(5, vectors, tile); break;
-    default: tile_of(TILE_ROWS, vectors, tile); break;
+    case 1: tile_of(add, 1, vectors, tile); break;
+    case 2: tile_of(add, 2, vectors, tile); break;
+    case 3: tile_of(add, 3, vectors, tile); break;
+    case 4: tile_of(add, 4, vectors, tile); break;
+    case 5: tile_of(add, 5, vectors, tile); break;
+    default: tile_of(add, TILE_ROWS, vectors, tile); break;
     }
 }
 
-static __attribute__((noinline)) void run_tile(size_t rows, size_t vectors, const Tile *tile) {
+INLINE void any_tile(MultiplyAdd *add, size_t rows, size_t vectors, const Tile *tile) {
     if (vectors == PANEL_VECTORS)
-        tile_of_width(rows, PANEL_VECTORS, tile);
+        tile_of_width(add, rows, PANEL_VECTORS, tile);
     else if (PANEL_VECTORS > 3 && vectors == 3)
-        tile_of_width(rows, 3, tile);
+        tile_of_width(add, rows, 3, tile);
     else if (PANEL_VECTORS > 2 && vectors == 2)
-        tile_of_width(rows, 2, tile);
+        tile_of_width(add, rows, 2, tile);
     else
-        tile_of_width(rows, 1, tile);
+        tile_of_width(add, rows, 1, tile);
+}
+
+typedef void TileKernel(size_t rows, size_t vectors, const Tile *tile);
+
+static void float_tile(size_t rows, size_t vectors, const Tile *tile) {
+    any_tile(vec_fma, rows, vectors, tile);
+}
+
+static void int16_tile(size_t rows, size_t vectors, const Tile *tile) {
+    any_tile(vec_dot_pairs, rows, vectors, tile);
 }
 
 // A tile that ends inside a vector works on a copy.
-static void run_ragged_tile(size_t rows, size_t columns, Tile tile) {
+static void run_ragged_tile(TileKernel *run_tile, size_t rows, size_t columns, Tile tile) {
     float spare[TILE_ROWS][PANEL_WIDTH] = {0}, *out = tile.out;
     size_t stride = tile.out_stride;
     for (size_t row = 0; tile.resume && row < rows; row++)
@@ -142,6 +154,7 @@ INLINE void prefetch_rows(const float *first, size_t stride, size_t rows) {
 // the prefetching, so that memory is read at one steady rate.
 static void multiply(const PanelProduct *p) {
     if (p->rows == 0) return;
+    TileKernel *run_tile = p->arithmetic == ARITHMETIC_FLOAT32 ? float_tile : int16_tile;
     size_t tiles = ceil_div(p->rows, TILE_ROWS), least = p->rows / tiles, longer = p->rows % tiles;
     Tile tile = {.panel = p->panel,
                  .left_stride = p->left_stride,
@@ -163,7 +176,7 @@ static void multiply(const PanelProduct *p) {
         if (p->columns % LANES == 0)
             run_tile(rows, p->columns / LANES, &tile);
         else
-            run_ragged_tile(rows, p->columns, tile);
+            run_ragged_tile(run_tile, rows, p->columns, tile);
         if (p->epilogue) finish(&epilogue, tile.out, p->out_stride, rows, p->columns);
         if (tile.fetch) tile.fetch += p->depth / ROUND_DEPTH * tile.fetches * tile.fetch_step;
         row += rows;

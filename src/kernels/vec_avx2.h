@@ -41,6 +41,10 @@ static inline Vec vec_fma(Vec a, Vec b, Vec c) {
     return _mm256_fmadd_ps(a, b, c);
 }
 
+static inline Vec vec_dot_pairs(Vec a, Vec b, Vec c) {
+    return (Vec)((VecBits)c + (VecBits)_mm256_madd_epi16((__m256i)a, (__m256i)b));
+}
+
 static inline VecMask vec_less(Vec a, Vec b) {
     return _mm256_cmp_ps(a, b, _CMP_LT_OQ);
 }

@@ -13,6 +13,7 @@
 #include <simde/x86/avx512/fmadd.h>
 #include <simde/x86/avx512/insert.h>
 #include <simde/x86/avx512/loadu.h>
+#include <simde/x86/avx512/madd.h>
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
 #include <simde/x86/avx512/permutex2var.h>
@@ -71,6 +72,10 @@ static inline Vec vec_load_bfloat16(const void *from) {
 
 static inline Vec vec_fma(Vec a, Vec b, Vec c) {
     return _mm512_fmadd_ps(a, b, c);
+}
+
+static inline Vec vec_dot_pairs(Vec a, Vec b, Vec c) {
+    return (Vec)((VecBits)c + (VecBits)_mm512_madd_epi16((__m512i)a, (__m512i)b));
 }
 
 static inline VecMask vec_less(Vec a, Vec b) {

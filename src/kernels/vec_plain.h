@@ -55,6 +55,13 @@ static inline Vec vec_fma(Vec a, Vec b, Vec c) {
     return a * b + c;
 }
 
+// On the bits of each lane: the dot product of two int16 in `a` and two in `b`, plus an int32.
+static inline Vec vec_dot_pairs(Vec a, Vec b, Vec c) {
+    VecMask low = ((VecMask)((VecBits)a << 16) >> 16) * ((VecMask)((VecBits)b << 16) >> 16);
+    VecMask high = ((VecMask)a >> 16) * ((VecMask)b >> 16);
+    return (Vec)((VecBits)c + (VecBits)low + (VecBits)high);
+}
+
 // Both are false for NaN.
 static inline VecMask vec_less(Vec a, Vec b) {
     return a < b;

@@ -127,3 +127,49 @@ Status run_products(OpCall *call, Products products) {
     products_run(kernels(), call->team, &products, scratch);
     return OK;
 }
+
+// Rows of `width` elements that lie `step` apart. Where that is not 1, a row passes through its
+// thread's buffer.
+typedef struct {
+    ArrayKernel *kernel;
+    const float *x;
+    float *y, *buffers;
+    size_t width, step;
+} RowJob;
+
+static void map_rows(void *context, size_t begin, size_t end, int thread) {
+    const RowJob *job = context;
+    for (size_t row = begin; row < end; row++) {
+        if (job->step == 1) {
+            job->kernel(job->x + row * job->width, job->y + row * job->width, job->width);
+            continue;
+        }
+        float *buffer = job->buffers + (size_t)thread * round_up(job->width, CACHE_LINE);
+        size_t first = row / job->step * job->step * job->width + row % job->step;
+        for (size_t i = 0; i < job->width; i++) buffer[i] = job->x[first + i * job->step];
+        job->kernel(buffer, buffer, job->width);
+        for (size_t i = 0; i < job->width; i++) job->y[first + i * job->step] = buffer[i];
+    }
+}
+
+Status shape_like_input(OpCall *call) {
+    const Tensor *x = call->inputs[0];
+    TRY(require_type(x, TYPES_NEURAL, "the input"));
+    tensor_describe(&call->outputs[0], x->type, x->rank, x->dims);
+    return OK;
+}
+
+Status map_along_axes(OpCall *call, ArrayKernel *kernel, int axis, int end) {
+    const Tensor *x = call->inputs[0];
+    RowJob job = {.kernel = kernel,
+                  .x = x->data,
+                  .y = call->outputs[0].data,
+                  .width = dims_product(x->dims, axis, end),
+                  .step = dims_product(x->dims, end, x->rank)};
+    if (job.step > 1)
+        TRY_ALLOC(job.buffers = op_scratch(call, round_up(job.width, CACHE_LINE),
+                                           (size_t)team_size(call->team) * sizeof(float)));
+    team_for_ranges(call->team, tensor_count(x) / job.width, rows_per_task(job.width), map_rows,
+                    &job);
+    return OK;
+}

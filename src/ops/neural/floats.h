@@ -35,6 +35,12 @@ Status right_side(OpCall *call, int index, bool transposed, Matrix *matrix);
 
 Status run_products(OpCall *call, Products products);
 
+// The shape rule of an operator whose one output is like its float input.
+Status shape_like_input(OpCall *call);
+
+// Fills such an output by applying a kernel to each row that runs over axes [axis, end).
+Status map_along_axes(OpCall *call, ArrayKernel *kernel, int axis, int end);
+
 // How many rows of that width make a task worth another thread's time.
 static inline size_t rows_per_task(size_t width) {
     return ceil_div(4096, MAX(width, 1));

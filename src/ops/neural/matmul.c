@@ -36,6 +36,10 @@ MatMulSizes matmul_sizes(const Tensor *a, const Tensor *b, const Tensor *y) {
         .batch_dims = y->dims,
     };
     sizes.batches = dims_product(y->dims, 0, sizes.batch_rank);
+    if (b->rank <= 2) {
+        sizes.rows *= sizes.batches;
+        sizes.batches = 1;
+    }
     return sizes;
 }
 
@@ -49,6 +53,15 @@ size_t batch_offset(const MatMulSizes *sizes, const Weight *operand, size_t batc
     return offset;
 }
 
+Matrix batch_matrix(const MatMulSizes *sizes, const Weight *right, size_t batch) {
+    if (right->rank == 1)
+        return (Matrix){right->data, right->stored_type, (size_t)right->strides[0], 1};
+    Matrix matrix = matrix_of(right);
+    matrix.data =
+        (const char *)matrix.data + batch_offset(sizes, right, batch) * type_size(matrix.type);
+    return matrix;
+}
+
 static Status matmul_shape(OpCall *call) {
     const Tensor *a = call->inputs[0], *b = call->inputs[1];
     TRY(require_float_pair(a, b));
@@ -60,25 +73,17 @@ static Status multiply_batches(OpCall *call) {
     Tensor *y = &call->outputs[0];
     MatMulSizes sizes = matmul_sizes(a, call->inputs[1], y);
     Weight left = weight_dense(a->type, a->rank, a->dims, a->data), right = op_view(call, 1);
-    Matrix matrix = {right.data, right.stored_type, (size_t)right.strides[0], 1};
-    if (right.rank > 2) matrix = matrix_of(&right);
-    if (right.rank == 2) TRY(right_side(call, 1, false, &matrix));
-    if (right.rank <= 2) { // the batches share it, so they are just more rows
-        sizes.rows *= sizes.batches;
-        sizes.batches = 1;
-    }
     Product *products = op_scratch(call, sizes.batches, sizeof *products);
     TRY_ALLOC(products);
     for (size_t i = 0; i < sizes.batches; i++) {
-        size_t skipped = batch_offset(&sizes, &right, i) * type_size(matrix.type);
         products[i] = (Product){.left = (const float *)a->data + batch_offset(&sizes, &left, i),
                                 .left_stride = sizes.depth,
-                                .right = matrix,
+                                .right = batch_matrix(&sizes, &right, i),
                                 .columns = sizes.columns,
                                 .out = (float *)y->data + i * sizes.rows * sizes.columns,
                                 .out_stride = sizes.columns};
-        products[i].right.data = (const char *)matrix.data + skipped;
     }
+    if (right.rank == 2) TRY(right_side(call, 1, false, &products[0].right));
     return run_products(call, (Products){products, sizes.batches, sizes.rows, sizes.depth});
 }
 

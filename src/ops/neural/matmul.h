@@ -1,7 +1,7 @@
 // The shapes of a batched matrix product, for floats and integers alike.
 #pragma once
 
-#include "base/weight.h"
+#include "kernels/product.h"
 
 Status describe_matmul(const Tensor *a, const Tensor *b, DataType type, Tensor *y);
 
@@ -11,7 +11,9 @@ typedef struct {
     const Dim *batch_dims;
 } MatMulSizes;
 
+// Batches that share one right side count as more rows of a single one.
 MatMulSizes matmul_sizes(const Tensor *a, const Tensor *b, const Tensor *y);
 
 // Where an operand, which may be broadcast, has its matrix for one batch; in elements.
 size_t batch_offset(const MatMulSizes *sizes, const Weight *operand, size_t batch);
+Matrix batch_matrix(const MatMulSizes *sizes, const Weight *right, size_t batch);

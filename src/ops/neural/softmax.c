@@ -1,36 +1,5 @@
-// Softmax, LogSoftmax and Gelu: array kernels over the rows of a tensor.
+// Softmax, LogSoftmax and Gelu.
 #include "ops/neural/floats.h"
-
-// Rows of `width` elements that lie `step` apart. Where that is not 1, a row passes through its
-// thread's buffer.
-typedef struct {
-    ArrayKernel *kernel;
-    const float *x;
-    float *y, *buffers;
-    size_t width, step;
-} RowJob;
-
-static void map_rows(void *context, size_t begin, size_t end, int thread) {
-    const RowJob *job = context;
-    for (size_t row = begin; row < end; row++) {
-        if (job->step == 1) {
-            job->kernel(job->x + row * job->width, job->y + row * job->width, job->width);
-            continue;
-        }
-        float *buffer = job->buffers + (size_t)thread * round_up(job->width, CACHE_LINE);
-        size_t first = row / job->step * job->step * job->width + row % job->step;
-        for (size_t i = 0; i < job->width; i++) buffer[i] = job->x[first + i * job->step];
-        job->kernel(buffer, buffer, job->width);
-        for (size_t i = 0; i < job->width; i++) job->y[first + i * job->step] = buffer[i];
-    }
-}
-
-static Status same_shape(OpCall *call) {
-    const Tensor *x = call->inputs[0];
-    TRY(require_type(x, TYPES_NEURAL, "the input"));
-    tensor_describe(&call->outputs[0], x->type, x->rank, x->dims);
-    return OK;
-}
 
 // ---- Softmax and LogSoftmax
 
@@ -50,7 +19,7 @@ static Status softmax_parse(const Node *node, void *params) {
 static Status softmax_shape(OpCall *call) {
     int axis;
     TRY(normalize_axis(((const Softmax *)call->params)->axis, call->inputs[0]->rank, &axis));
-    return same_shape(call);
+    return shape_like_input(call);
 }
 
 static Status softmax_rows(OpCall *call) {
@@ -58,18 +27,8 @@ static Status softmax_rows(OpCall *call) {
     const Tensor *x = call->inputs[0];
     int axis;
     TRY(normalize_axis(softmax->axis, x->rank, &axis));
-    int end = softmax->flattens ? x->rank : axis + 1;
-    RowJob job = {.kernel = softmax->logarithm ? kernels()->log_softmax : kernels()->softmax,
-                  .x = x->data,
-                  .y = call->outputs[0].data,
-                  .width = dims_product(x->dims, axis, end),
-                  .step = dims_product(x->dims, end, x->rank)};
-    if (job.step > 1)
-        TRY_ALLOC(job.buffers = op_scratch(call, round_up(job.width, CACHE_LINE),
-                                           (size_t)team_size(call->team) * sizeof(float)));
-    team_for_ranges(call->team, tensor_count(x) / job.width, rows_per_task(job.width), map_rows,
-                    &job);
-    return OK;
+    return map_along_axes(call, softmax->logarithm ? kernels()->log_softmax : kernels()->softmax,
+                          axis, softmax->flattens ? x->rank : axis + 1);
 }
 
 static Status softmax_run(OpCall *call) {
@@ -136,6 +95,6 @@ const Operator OP_GELU = {
     .flags = OP_ELEMENTWISE,
     .params_size = sizeof(bool),
     .parse = gelu_parse,
-    .shape = same_shape,
+    .shape = shape_like_input,
     .run = gelu_run,
 };
