@@ -21,13 +21,13 @@ typedef struct Insert {
     };
 } Insert;
 
-void encoder_free(Encoder *encoder) {
+void wire_encoder_free(WireEncoder *encoder) {
     buffer_free(&encoder->text);
     mem_free(encoder->inserts.items);
-    *encoder = (Encoder){0};
+    *encoder = (WireEncoder){0};
 }
 
-static void add_insert(Encoder *encoder, Insert insert) {
+static void add_insert(WireEncoder *encoder, Insert insert) {
     insert.at = encoder->text.size;
     if (array_push(&encoder->inserts, insert) != OK) encoder->text.status = ERR_MEMORY;
 }
@@ -38,12 +38,12 @@ static size_t encode_varint(uint64_t value, pb_byte_t bytes[MAX_VARINT]) {
     return stream.bytes_written;
 }
 
-static void add_varint(Encoder *encoder, uint64_t value) {
+static void add_varint(WireEncoder *encoder, uint64_t value) {
     pb_byte_t bytes[MAX_VARINT];
     buffer_append(&encoder->text, bytes, encode_varint(value, bytes));
 }
 
-static void add_bytes(Encoder *encoder, Span bytes) {
+static void add_bytes(WireEncoder *encoder, Span bytes) {
     if (bytes.size >= BORROW_FROM)
         add_insert(encoder, (Insert){INSERT_BYTES, .size = bytes.size, .bytes = bytes.data});
     else
@@ -70,7 +70,7 @@ static void start_field(Draft *draft, uint32_t number, pb_wire_type_t type) {
     add_varint(draft->encoder, tag_of(number, type));
 }
 
-void draft_begin(Draft *draft, Encoder *encoder, const Schema *schema, Span source) {
+void draft_begin(Draft *draft, WireEncoder *encoder, const Schema *schema, Span source) {
     *draft = (Draft){.encoder = encoder,
                      .has_source = source.data != NULL,
                      .uncopied = source,
@@ -143,7 +143,7 @@ static size_t padding_before(uint64_t data_offset) {
 }
 
 // Returns false if a length needed more bytes than it had, which moves everything after it.
-static bool lay_out(Encoder *encoder) {
+static bool lay_out(WireEncoder *encoder) {
     bool settled = true;
     uint64_t inserted = 0;
     for (size_t i = 0; i < encoder->inserts.count; i++) {
@@ -162,7 +162,7 @@ static bool lay_out(Encoder *encoder) {
     return settled;
 }
 
-Status encoder_finish(Encoder *encoder) {
+Status wire_encoder_finish(WireEncoder *encoder) {
     TRY(encoder->text.status);
     while (!lay_out(encoder)) continue;
     return OK;
@@ -225,7 +225,7 @@ static Status stream_insert(const Insert *insert, Buffer *pending, Sink sink) {
     }
 }
 
-Status encoder_stream(const Encoder *encoder, Sink sink) {
+Status wire_encoder_stream(const WireEncoder *encoder, Sink sink) {
     SCOPED_BUFFER Buffer pending = {0};
     const char *text = buffer_text(&encoder->text);
     size_t done = 0;

@@ -1,5 +1,5 @@
 // Builds a protobuf message whose large parts stay where they are until it is streamed out.
-// A failure sticks, and comes back from encoder_finish.
+// A failure sticks, and comes back from wire_encoder_finish.
 #pragma once
 
 #include "base/memory.h"
@@ -12,19 +12,18 @@ typedef struct {
     Buffer text;                  // all the small parts, in order
     ARRAY(struct Insert) inserts; // what goes between them
     uint64_t size;                // of the whole, once finished
-} Encoder;
+} WireEncoder;
 
-#define SCOPED_ENCODER SCOPED(encoder_free)
-void encoder_free(Encoder *encoder);
+void wire_encoder_free(WireEncoder *encoder);
 
 // Works out lengths and padding.
-Status encoder_finish(Encoder *encoder);
-Status encoder_stream(const Encoder *encoder, Sink sink);
+Status wire_encoder_finish(WireEncoder *encoder);
+Status wire_encoder_stream(const WireEncoder *encoder, Sink sink);
 
 // A message being written. Its fields must be put in rising order of their numbers, and the
 // source's other fields are copied in between.
 typedef struct {
-    Encoder *encoder;
+    WireEncoder *encoder;
     Message source;
     bool has_source;
     Span uncopied;
@@ -35,7 +34,7 @@ typedef struct {
 #define FIELD_BIT(number) (UINT32_C(1) << (number))
 
 // `source` is empty for a new message.
-void draft_begin(Draft *draft, Encoder *encoder, const Schema *schema, Span source);
+void draft_begin(Draft *draft, WireEncoder *encoder, const Schema *schema, Span source);
 void draft_nest(Draft *draft, Draft *outer, uint32_t number, const Schema *schema, Span source);
 void draft_end(Draft *draft);
 

@@ -13,7 +13,7 @@ static bool fits_in_a_message(const Writer *writer) {
 }
 
 static Status stream_message(const Writer *writer, Sink sink) {
-    if (fits_in_a_message(writer)) return encoder_stream(&writer->encoder, sink);
+    if (fits_in_a_message(writer)) return wire_encoder_stream(&writer->encoder, sink);
     return fail(ERR_UNSUPPORTED, "the model takes %" PRIu64 " bytes, and ONNX allows 2 GB %s",
                 writer->encoder.size,
                 writer->location ? "beside the external data"

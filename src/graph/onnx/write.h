@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     const Model *model;
     const char *location; // the name of the data file, or NULL to keep weights in the message
-    Encoder encoder;
+    WireEncoder encoder;
     ARRAY(ExternalWeight) external; // what the data file must hold
     size_t external_size;
     Arena arena;

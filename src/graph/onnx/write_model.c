@@ -195,10 +195,10 @@ Status writer_encode(Writer *writer) {
     for (size_t i = 0; i < model->functions.count; i++)
         TRY(put_function(writer, &draft, &model->functions.items[i]));
     draft_end(&draft);
-    return encoder_finish(&writer->encoder);
+    return wire_encoder_finish(&writer->encoder);
 }
 
 void writer_free(Writer *writer) {
-    encoder_free(&writer->encoder);
+    wire_encoder_free(&writer->encoder);
     arena_free(&writer->arena);
 }
