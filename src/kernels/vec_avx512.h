@@ -19,6 +19,9 @@
 #include <simde/x86/avx512/permutex2var.h>
 #include <simde/x86/avx512/set1.h>
 #include <simde/x86/avx512/storeu.h>
+// Version 0.7.4 gives this alias the wrong parameters.
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
 #endif
 
 enum { LANES = 16, PANEL_VECTORS = 4 };
