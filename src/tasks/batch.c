@@ -74,7 +74,7 @@ static BatchRules find_rules(const Bundle *bundle, const Graph *graph) {
 static Batch next_batch(Sequence **sequences, size_t count, BatchRules rules) {
     size_t longest = sequences[0]->encoding.count;
     Batch batch = {sequences, 1, .length = MAX(longest, rules.can_pad ? rules.fixed_length : 0)};
-    size_t room = rules.fixed_height ? rules.fixed_height : TOKEN_BUDGET / batch.length;
+    size_t room = rules.fixed_height ? rules.fixed_height : TOKEN_BUDGET / MAX(batch.length, 1);
     while (!rules.mixes_rows && batch.count < MIN(count, room) &&
            (rules.can_pad || sequences[batch.count]->encoding.count == longest))
         batch.count++;

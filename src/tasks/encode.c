@@ -137,10 +137,10 @@ Status encode_texts(Runner *runner, Texts texts, const EncodeJob *job, Arena *ar
     for (size_t i = 0; i < texts.count; i++) {
         // What failed on the team fails again here, where the caller can read the message.
         if (!sequences->first[i]) TRY(runner_blame(runner, i, encode_text(&work, i, 0)));
-        ResultRow *row = &results->rows[i];
-        row->truncated = !job->windows && sequences->first[i]->encoding.truncated;
-        for (const Sequence *window = sequences->first[i]; window; window = window->next)
-            row->token_count += window->encoding.count;
+        for (const Sequence *window = sequences->first[i]; window; window = window->next) {
+            results->rows[i].truncated = !job->windows && window->encoding.truncated;
+            results->rows[i].token_count += window->encoding.count;
+        }
     }
     return OK;
 }

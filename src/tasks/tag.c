@@ -73,16 +73,18 @@ static Status label_word(const Tagger *tagger, const Window *window, size_t begi
         for (size_t i = width; i < count * width; i++) scores[i % width] += scores[i];
         for (size_t i = 0; i < width; i++) scores[i] /= (float)count;
     }
-    size_t best = 0;
-    for (size_t i = 1; i < (tagger->strategy == MAXIMUM ? count * width : width); i++)
-        if (scores[i] > scores[best]) best = i;
-    *word = (Finding){.score = scores[best],
+    Scored best = {scores[0], 0};
+    for (size_t token = 0; token < (tagger->strategy == MAXIMUM ? count : 1); token++)
+        for (size_t label = 0; label < width; label++)
+            if (scores[token * width + label] > best.score)
+                best = (Scored){scores[token * width + label], label};
+    *word = (Finding){.score = best.score,
                       .text = window->words[begin],
-                      .id = (int64_t)(best % width),
+                      .id = (int64_t)best.index,
                       .position = begin,
                       .start = window->encoding->offsets[begin].start,
                       .end = window->encoding->offsets[end - 1].end};
-    TRY(label_name(tagger->about, (size_t)word->id, tagger->arena, &word->label));
+    TRY(label_name(tagger->about, best.index, tagger->arena, &word->label));
     if (tagger->strategy <= SIMPLE) return OK;
     return join_words(tagger, window->words + begin, count, window->arena, &word->text);
 }
