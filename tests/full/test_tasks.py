@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from support.common import ROOT, SST2, sard
 from support.environments import python_of
 from support.foreign import CACHE

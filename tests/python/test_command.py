@@ -11,7 +11,6 @@ import time
 
 import onnx
 import pytest
-
 from support.common import BUILD, FIXTURES, ROOT, sard, sard_error, sard_json
 from support.tasks import peak_megabytes
 

@@ -7,7 +7,6 @@ import shutil
 import numpy as np
 import onnx
 import pytest
-
 from support.common import FIXTURES, SST2, assert_equal, sard, sard_error, sard_json
 from support.tasks import assert_same, case_name, peak_megabytes, run_case
 
