@@ -5,6 +5,7 @@
 #include "passes/inline.h"
 #include "passes/prune.h"
 #include "passes/simplify.h"
+#include "runtime/fuse_convolution.h"
 #include "runtime/schedule.h"
 #include "runtime/support.h"
 #include "runtime/tune.h"
@@ -35,6 +36,7 @@ static Status make_runnable(Model *model, const PlanOptions *options) {
 
 static Status rewrite(Model *model, const PlanOptions *options) {
     TRY(simplify_model(model));
+    TRY(fuse_convolutions(model));
     TRY(fuse_linears(model));
     TRY(skip_unread_rows(model, options->real_tokens_only));
     TRY(group_linears(model));
