@@ -5,7 +5,7 @@
 enum {
     BLOCK_FLOATS = 48 << 10, // of the left side
     MAX_BLOCK_ROWS = 192,
-    SLICE_DEPTH = 768,
+    SLICE_DEPTH = 1024,
     TASKS_PER_THREAD = 8,
     MIN_SHARED_WORK = 1 << 17, // multiply-adds, below which one thread is faster
     // A matrix that is not packed passes through a buffer, in pieces that are long in the
@@ -187,7 +187,7 @@ size_t products_scratch_size(const Products *products, const Team *team) {
 static void cut_into_tasks(Job *job, size_t columns, size_t threads) {
     const Products *products = &job->products;
     size_t depth = MAX(products->depth, 1), panels = ceil_div(columns, job->table->panel_width);
-    job->slice = round_up(ceil_div(depth, ceil_div(depth, SLICE_DEPTH)), 4);
+    job->slice = ceil_div(depth, ceil_div(depth, SLICE_DEPTH));
     bool packed = all_packed(products);
     size_t block_rows = packed ? MIN(BLOCK_FLOATS / job->slice, MAX_BLOCK_ROWS) : MAX_BLOCK_ROWS;
     size_t blocks = MAX(ceil_div(products->rows, block_rows), threads / (panels * products->count));

@@ -40,58 +40,46 @@ static void finish(const Epilogue *e, float *out, size_t stride, size_t rows, si
 
 // ---- Tiles
 
-enum { ROUND_DEPTH = 4, ROUND_BYTES = ROUND_DEPTH * PANEL_WIDTH * sizeof(float) };
+enum { PANEL_ROW_BYTES = PANEL_WIDTH * sizeof(float) };
 
 typedef struct {
     const float *left, *panel;
     float *out;
     size_t left_stride, out_stride, depth;
     bool resume;
-    // Each round of the loop makes `fetches` prefetches, fetch_step bytes apart.
+    // Each step prefetches a panel's row from `fetch`, which then moves on by fetch_step bytes.
     const char *fetch;
-    size_t fetches, fetch_step;
+    size_t fetch_step;
 } Tile;
 
 typedef Vec MultiplyAdd(Vec left, Vec right, Vec sum);
-typedef Vec Sums[TILE_ROWS][PANEL_VECTORS];
 
-// Two bases and two offsets reach six rows within x86's addressing modes.
-INLINE void tile_step(MultiplyAdd *add, size_t rows, size_t vectors, Sums sums, const float *upper,
-                      const float *lower, size_t stride, const float *panel) {
-    Vec right[PANEL_VECTORS];
-    UNROLL
-    for (size_t v = 0; v < vectors; v++) right[v] = vec_load(panel + v * LANES);
-    UNROLL
-    for (size_t row = 0; row < rows; row++) {
-        Vec left = vec_splat(row < 3 ? upper[row * stride] : lower[(row - 3) * stride]);
-        UNROLL
-        for (size_t v = 0; v < vectors; v++) sums[row][v] = add(left, right[v], sums[row][v]);
-    }
-}
-
+// The loop over the depth must not be unrolled: compilers then spill sums.
 INLINE void tile_of(MultiplyAdd *add, size_t rows, size_t vectors, const Tile *tile) {
-    const size_t stride = tile->left_stride, out_stride = tile->out_stride;
-    const float *upper = tile->left, *lower = upper + (rows > 3 ? 3 * stride : 0);
-    const float *panel = tile->panel;
+    const size_t stride = tile->left_stride, out_stride = tile->out_stride, step = tile->fetch_step;
+    const float *left = tile->left, *panel = tile->panel;
     const char *fetch = tile->fetch;
     float *out = tile->out;
-    Sums sums;
+    Vec sums[TILE_ROWS][PANEL_VECTORS], right[PANEL_VECTORS];
     UNROLL
     for (size_t i = 0; i < rows * vectors; i++) {
         const float *from = out + i / vectors * out_stride + i % vectors * LANES;
         sums[i / vectors][i % vectors] = tile->resume ? vec_load(from) : vec_zero();
     }
-    for (size_t round = tile->depth / ROUND_DEPTH; round > 0; round--) {
-        for (size_t i = tile->fetches; i > 0; i--, fetch += tile->fetch_step)
-            __builtin_prefetch(fetch, 0, 2);
+#pragma GCC unroll 1
+    for (size_t k = tile->depth; k > 0; k--, left++, panel += PANEL_WIDTH, fetch += step) {
         UNROLL
-        for (size_t k = 0; k < ROUND_DEPTH; k++)
-            tile_step(add, rows, vectors, sums, upper + k, lower + k, stride,
-                      panel + k * PANEL_WIDTH);
-        upper += ROUND_DEPTH, lower += ROUND_DEPTH, panel += ROUND_DEPTH * PANEL_WIDTH;
+        for (size_t i = 0; i < PANEL_ROW_BYTES; i += CACHE_LINE)
+            __builtin_prefetch(fetch + i, 0, 2);
+        UNROLL
+        for (size_t v = 0; v < vectors; v++) right[v] = vec_load(panel + v * LANES);
+        UNROLL
+        for (size_t row = 0; row < rows; row++) {
+            Vec factor = vec_splat(left[row * stride]);
+            UNROLL
+            for (size_t v = 0; v < vectors; v++) sums[row][v] = add(factor, right[v], sums[row][v]);
+        }
     }
-    for (size_t k = tile->depth % ROUND_DEPTH; k > 0; k--, panel += PANEL_WIDTH)
-        tile_step(add, rows, vectors, sums, upper++, lower++, stride, panel);
     UNROLL
     for (size_t i = 0; i < rows * vectors; i++)
         vec_store(out + i / vectors * out_stride + i % vectors * LANES,
@@ -161,11 +149,8 @@ static void multiply(const PanelProduct *p) {
                  .out_stride = p->out_stride,
                  .depth = p->depth,
                  .resume = p->resume,
-                 .fetch = (const char *)p->next_panel};
-    if (p->next_panel) {
-        tile.fetches = ceil_div(ROUND_BYTES / CACHE_LINE, tiles);
-        tile.fetch_step = ceil_div(ROUND_BYTES, tiles * tile.fetches);
-    }
+                 .fetch = (const char *)(p->next_panel ? p->next_panel : p->panel),
+                 .fetch_step = p->next_panel ? ceil_div(PANEL_ROW_BYTES, tiles) : 0};
     for (size_t i = 0, row = 0; i < tiles; i++) {
         size_t rows = least + (i < longer);
         tile.left = p->left + row * p->left_stride;
@@ -178,7 +163,7 @@ static void multiply(const PanelProduct *p) {
         else
             run_ragged_tile(run_tile, rows, p->columns, tile);
         if (p->epilogue) finish(&epilogue, tile.out, p->out_stride, rows, p->columns);
-        if (tile.fetch) tile.fetch += p->depth / ROUND_DEPTH * tile.fetches * tile.fetch_step;
+        tile.fetch += p->depth * tile.fetch_step;
         row += rows;
     }
 }
