@@ -5,9 +5,13 @@
 #include "text/unicode.h"
 
 enum {
-    NO_RANK = (1 << MERGE_RANK_BITS) - 1,
+    MOST_MERGES = 1 << 22,
     WINDOW = 1024, // how many bytes of a long word are merged at a time
 };
+
+// An outcome holds a merge's rank in its upper half. A pair that does not merge has all bits set.
+#define RANK_MASK (~(uint64_t)UINT32_MAX)
+#define NOTHING UINT64_MAX
 
 int byte_spelled_by(uint32_t code) {
     bool is_visible = (code > ' ' && code <= '~') || (code > 0xA0 && code <= 0xFF && code != 0xAD);
@@ -19,30 +23,45 @@ int byte_spelled_by(uint32_t code) {
 }
 
 static uint64_t pair_of(int32_t left, int32_t right) {
-    return (uint64_t)left << ID_BITS | (uint64_t)right;
+    return (uint64_t)(uint32_t)left << 32 | (uint32_t)right;
 }
 
 // The slot that holds the pair, or the empty one where it belongs.
-static inline uint64_t *find_slot(const Bpe *self, uint64_t pair) {
+static inline MergeSlot *find_slot(const Bpe *self, uint64_t pair) {
     uint64_t mixed = pair * self->multiplier;
     mixed = (mixed ^ mixed >> 32) * UINT64_C(0x9E3779B97F4A7C15);
     for (size_t at = mixed >> self->shift;; at = (at + 1) & UINT64_MAX >> self->shift)
-        if (!self->slots[at] || self->slots[at] >> MERGE_RANK_BITS == pair) return &self->slots[at];
+        if (self->slots[at].pair == pair || self->slots[at].pair == NOTHING)
+            return &self->slots[at];
 }
 
-// An empty slot wraps around to NO_RANK.
-static inline uint32_t rank_of(const Bpe *self, int32_t left, int32_t right) {
-    return (uint32_t)(*find_slot(self, pair_of(left, right)) - 1) & NO_RANK;
+static inline uint64_t outcome_of(const Bpe *self, int32_t left, int32_t right) {
+    return find_slot(self, pair_of(left, right))->outcome;
 }
 
-static Status index_merges(Model *model, const MergeList *list) {
+static Status index_merges(Bpe *self) {
+    for (self->shift = 63; UINT64_MAX >> self->shift < 2 * self->merges.count;) self->shift--;
+    size_t bytes = ((UINT64_MAX >> self->shift) + 1) * sizeof *self->slots;
+    TRY_ALLOC(self->slots = mem_alloc_aligned(bytes));
+    memset(self->slots, 0xFF, bytes);
+    // The address is a seed that a file's author cannot aim collisions at.
+    self->multiplier = hash_bytes((void *)&self->slots, sizeof self->slots, 0) | 1;
+    for (uint64_t rank = 0; rank < self->merges.count; rank++) {
+        Merge merge = self->merges.items[rank];
+        uint64_t pair = pair_of(merge.left, merge.right);
+        *find_slot(self, pair) = (MergeSlot){pair, rank << 32 | (uint32_t)merge.result};
+    }
+    TRY_ALLOC(self->byte_outcomes = mem_alloc(256 * 256, sizeof *self->byte_outcomes));
+    for (size_t pair = 0; pair < 256 * 256; pair++)
+        self->byte_outcomes[pair] =
+            outcome_of(self, self->byte_ids[pair / 256], self->byte_ids[pair % 256]);
+    return OK;
+}
+
+static Status resolve_merges(Model *model, const MergeList *list) {
     Bpe *self = &model->bpe;
     size_t count = list->ends.count / 2;
-    if (count >= NO_RANK) return fail(ERR_UNSUPPORTED, "more than %d merges", NO_RANK - 1);
-    for (self->shift = 63; UINT64_MAX >> self->shift < 2 * count;) self->shift--;
-    TRY_ALLOC(self->slots = mem_zalloc((UINT64_MAX >> self->shift) + 1, sizeof *self->slots));
-    // The address is a seed that a file's author cannot aim collisions at.
-    self->multiplier = hash_bytes(&self->slots, sizeof self->slots, 0) | 1;
+    if (count > MOST_MERGES) return fail(ERR_UNSUPPORTED, "more than %d merges", MOST_MERGES);
     TRY(array_reserve(&self->merges, count));
     const char *text = buffer_text(&list->text);
     for (size_t rank = 0, start = 0; rank < count; start = list->ends.items[2 * rank++ + 1]) {
@@ -54,10 +73,6 @@ static Status index_merges(Model *model, const MergeList *list) {
         if (merge.left == NO_TOKEN || merge.right == NO_TOKEN || merge.result == NO_TOKEN)
             return fail(ERR_INVALID, "merge %zu needs a token that the vocabulary lacks", rank + 1);
         self->merges.items[self->merges.count++] = merge;
-    }
-    for (size_t rank = 0; rank < count; rank++) {
-        uint64_t pair = pair_of(self->merges.items[rank].left, self->merges.items[rank].right);
-        *find_slot(self, pair) = pair << MERGE_RANK_BITS | (rank + 1);
     }
     return OK;
 }
@@ -86,45 +101,54 @@ Status bpe_prepare(Model *model, const cJSON *settings, const MergeList *merges)
         TRY(require_flag(settings, "fuse_unk", false));
         TRY(require_flag(settings, "byte_fallback", false));
     }
-    return index_merges(model, merges);
+    TRY(resolve_merges(model, merges));
+    return index_merges(&model->bpe);
 }
 
 typedef struct {
     int32_t id;
+    int32_t merged_id; // with the next symbol
     uint32_t previous, next;
 } Symbol;
 
-// A tournament: leaf `count + i` holds symbol i's rank with its successor, above i. Each node
+// A tournament: leaf `count + i` holds the rank of symbol i with its successor, above i. Each node
 // holds the lower of its two children, so node 1 names the next merge.
-static inline void set_rank(uint64_t *tree, size_t count, size_t symbol, uint32_t rank) {
-    size_t node = count + symbol;
-    uint64_t lowest = tree[node] = (uint64_t)rank << 32 | symbol;
+static inline uint64_t leaf_for(Symbol *symbols, size_t symbol, uint64_t outcome) {
+    symbols[symbol].merged_id = (int32_t)outcome;
+    return (outcome & RANK_MASK) | symbol;
+}
+
+static inline void set_leaf(uint64_t *tree, size_t count, uint64_t leaf) {
+    size_t node = count + (uint32_t)leaf;
+    uint64_t lowest = tree[node] = leaf;
     for (; node > 1; node /= 2) tree[node / 2] = lowest = MIN(lowest, tree[node ^ 1]);
 }
 
-// Appends the tokens for the ids of `count` single bytes, of which the first is byte `start`.
-static void merge_all(const Bpe *self, const int32_t *bytes, size_t start, size_t count,
+// Appends the tokens for `count` bytes of a word, from `start` on.
+static void merge_all(const Bpe *self, const uint8_t *word, size_t start, size_t count,
                       uint64_t *scratch, Pieces *pieces) {
     uint64_t *tree = scratch;
     Symbol *symbols = (Symbol *)(scratch + 2 * count);
+    const uint8_t *bytes = word + start;
     for (uint32_t i = 0; i < count; i++) {
-        const int32_t *ids = bytes + start + i;
-        symbols[i] = (Symbol){ids[0], i - 1, i + 1};
-        uint64_t rank = i + 1 < count ? rank_of(self, ids[0], ids[1]) : NO_RANK;
-        tree[count + i] = rank << 32 | i;
+        symbols[i] = (Symbol){self->byte_ids[bytes[i]], .previous = i - 1, .next = i + 1};
+        uint64_t outcome =
+            i + 1 < count ? self->byte_outcomes[bytes[i] * 256 + bytes[i + 1]] : NOTHING;
+        tree[count + i] = leaf_for(symbols, i, outcome);
     }
     for (size_t node = count - 1; node > 0; node--)
         tree[node] = MIN(tree[2 * node], tree[2 * node + 1]);
-    while (tree[1] >> 32 != NO_RANK) {
+    while (tree[1] < RANK_MASK) {
         uint32_t left = (uint32_t)tree[1], right = symbols[left].next;
         uint32_t before = symbols[left].previous, after = symbols[right].next;
-        int32_t id = symbols[left].id = self->merges.items[tree[1] >> 32].result;
+        int32_t id = symbols[left].id = symbols[left].merged_id;
         symbols[left].next = after;
         if (after < count) symbols[after].previous = left;
-        uint32_t rank_after = after < count ? rank_of(self, id, symbols[after].id) : NO_RANK;
-        if (left > 0) set_rank(tree, count, before, rank_of(self, symbols[before].id, id));
-        set_rank(tree, count, right, NO_RANK);
-        set_rank(tree, count, left, rank_after);
+        uint64_t with_after = after < count ? outcome_of(self, id, symbols[after].id) : NOTHING;
+        uint64_t with_before = left > 0 ? outcome_of(self, symbols[before].id, id) : NOTHING;
+        set_leaf(tree, count, RANK_MASK | right);
+        set_leaf(tree, count, leaf_for(symbols, left, with_after));
+        if (left > 0) set_leaf(tree, count, leaf_for(symbols, before, with_before));
     }
     for (size_t i = 0; i < count; i = symbols[i].next)
         pieces_add(pieces, symbols[i].id, start + symbols[i].next);
@@ -136,20 +160,22 @@ static void merge_all(const Bpe *self, const int32_t *bytes, size_t start, size_
 Status bpe_encode(const Model *model, Span word, ModelScratch *scratch, Pieces *pieces) {
     enum { WORDS_PER_SYMBOL = 4 };
     const Bpe *self = &model->bpe;
-    size_t id_words = ceil_div(word.size, 2), count = 0;
-    TRY(array_reserve(scratch, id_words));
+    // The scratch begins with the word, less the bytes that the vocabulary lacks.
+    size_t copy_words = ceil_div(word.size, sizeof(uint64_t)), count = 0;
+    TRY(array_reserve(scratch, copy_words));
+    uint8_t *copy = (uint8_t *)scratch->items;
     for (size_t i = 0; i < word.size; i++) {
-        int32_t id = ((int32_t *)scratch->items)[count] = self->byte_ids[(uint8_t)word.data[i]];
-        count += id != NO_TOKEN;
+        uint8_t byte = copy[count] = (uint8_t)word.data[i];
+        count += self->byte_ids[byte] != NO_TOKEN;
     }
     for (size_t end = 0, retreat = 2; end < count || retreat > 2;) {
         size_t kept = pieces->count > retreat ? pieces->count - retreat : 0;
         size_t start = kept ? pieces->ends[kept - 1] : 0;
         int32_t joint = kept ? pieces->ids[kept] : NO_TOKEN;
         end = MIN(count, end + MAX(end - start, WINDOW));
-        TRY(array_reserve(scratch, id_words + WORDS_PER_SYMBOL * (end - start)));
+        TRY(array_reserve(scratch, copy_words + WORDS_PER_SYMBOL * (end - start)));
         pieces->count = kept;
-        merge_all(self, (int32_t *)scratch->items, start, end - start, scratch->items + id_words,
+        merge_all(self, (uint8_t *)scratch->items, start, end - start, scratch->items + copy_words,
                   pieces);
         bool fits = !kept || pieces->ids[kept] == joint;
         retreat = fits ? 2 : 2 * (pieces->count - kept) + 1;

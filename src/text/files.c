@@ -57,7 +57,6 @@ Status read_merges_txt(Span text, Contents *contents) {
 }
 
 Status add_scored_token(Model *model, Span token, double score) {
-    TRY_IN(utf8_check(token), "token %zu", model->vocabulary.tokens.count);
     TRY(vocabulary_add(&model->vocabulary, token));
     return array_push(&model->unigram.scores, score);
 }
@@ -115,6 +114,7 @@ static Status read_piece(Span message, Contents *contents) {
         if (field.tag == PIECE_TYPE && field.number == TYPE_CONTROL)
             TRY(array_push(&contents->controls, contents->model->vocabulary.tokens.count));
     }
+    TRY_IN(utf8_check(text), "token %zu", contents->model->vocabulary.tokens.count);
     return add_scored_token(contents->model, text, score);
 }
 

@@ -31,6 +31,7 @@ static void free_tokenizer(void *pointer) {
     vocabulary_free(&model->vocabulary);
     mem_free(model->bpe.merges.items);
     mem_free(model->bpe.slots);
+    mem_free(model->bpe.byte_outcomes);
     mem_free(model->unigram.scores.items);
     mem_free(model->unigram.trie.items);
 }

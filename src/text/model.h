@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "text/trie.h"
 
-enum { FIRST_CHARACTER_GROUPS = 4096, MERGE_RANK_BITS = 20 };
+enum { FIRST_CHARACTER_GROUPS = 4096 };
 
 typedef struct {
     const char *unknown;
@@ -19,11 +19,17 @@ typedef struct {
 } Merge;
 
 typedef struct {
+    uint64_t pair;    // two ids
+    uint64_t outcome; // the rank above the result's id
+} MergeSlot;
+
+typedef struct {
     ARRAY(Merge) merges; // by rank
-    uint64_t *slots;     // a pair of ids, above its rank plus one
+    MergeSlot *slots;
     uint64_t multiplier;
     unsigned shift;
     int32_t byte_ids[256];
+    uint64_t *byte_outcomes; // for each pair of bytes: most look-ups are for those
 } Bpe;
 
 typedef struct {

@@ -155,14 +155,6 @@ static Status number_characters(TextBuffer *input, Sequence *out) {
     return OK;
 }
 
-// Zeroed pages cost nothing until they are touched, so one short text does not pay for them all.
-static Status create_cache(Sequencer *sequencer) {
-    char *memory = mem_zalloc(((size_t)1 << WORD_CACHE_BITS) + 1, sizeof(CachedWord));
-    TRY_ALLOC(sequencer->cache_memory = memory);
-    sequencer->cache = (CachedWord *)(memory + -(uintptr_t)memory % CACHE_LINE);
-    return OK;
-}
-
 Status sequence_encode(Sequencer *sequencer, Span text, bool offsets, Sequence *sequence) {
     sequence->ids.count = sequence->places.count = 0;
     sequencer->word_count = 0;
@@ -170,7 +162,7 @@ Status sequence_encode(Sequencer *sequencer, Span text, bool offsets, Sequence *
     TRY(text_restart(&sequencer->input, offsets, text.size));
     TRY(text_insert(&sequencer->input, text, 0));
     if (offsets) TRY(number_characters(&sequencer->input, sequence));
-    if (!offsets && !sequencer->cache) TRY(create_cache(sequencer));
+    if (!offsets) TRY(word_cache_prepare(&sequencer->cache, text.size));
     TracedText input = text_view(&sequencer->input);
     for (size_t at = 0; at < text.size;) {
         TokenMatch match = added_tokens_find(&sequencer->tokenizer->added, false, text, at);
@@ -189,7 +181,7 @@ void sequencer_free(Sequencer *sequencer) {
     normalizer_scratch_free(&sequencer->normalizer);
     mem_free(sequencer->model.items);
     mem_free(sequencer->ends.items);
-    mem_free(sequencer->cache_memory);
+    mem_free(sequencer->cache.places);
 }
 
 void sequence_free(Sequence *sequence) {

@@ -26,8 +26,7 @@ typedef struct {
     NormalizerScratch normalizer;
     ModelScratch model;
     ARRAY(uint32_t) ends;
-    void *cache_memory;
-    CachedWord *cache;
+    WordCache cache;
     int32_t word_count;
 } Sequencer;
 

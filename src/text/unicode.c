@@ -5,7 +5,7 @@
 
 #include "text/swar.h"
 
-Utf8Verdict utf8_inspect(Span text, size_t *size) {
+inline Utf8Verdict utf8_inspect(Span text, size_t *size) {
     uint8_t first = (uint8_t)text.data[0];
     *size = 1;
     if (first < 0x80) return UTF8_VALID;
@@ -26,8 +26,13 @@ Utf8Verdict utf8_inspect(Span text, size_t *size) {
 Status utf8_check(Span text) {
     for (size_t at = 0, size = 0; at < text.size; at += size) {
         Span rest = {text.data + at, text.size - at};
-        if (rest.size >= SWAR_WIDTH && !(swar_load(rest.data) & swar_repeat(0x80)))
+        uint64_t block = rest.size >= SWAR_WIDTH ? swar_load(rest.data) : UINT64_MAX;
+        if (!(block & swar_repeat(0x80)))
             size = SWAR_WIDTH;
+        else if (!(block & 0x80))
+            size = swar_leading(~block & swar_repeat(0x80));
+        else if ((block & 0xC0E0) == 0x80C0 && block & 0x1E) // two bytes, and not overlong
+            size = 2;
         else if (utf8_inspect(rest, &size) != UTF8_VALID)
             return fail(ERR_INVALID, "invalid UTF-8 at byte %zu", at + 1);
     }
