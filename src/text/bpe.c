@@ -26,17 +26,22 @@ static uint64_t pair_of(int32_t left, int32_t right) {
     return (uint64_t)(uint32_t)left << 32 | (uint32_t)right;
 }
 
-// The slot that holds the pair, or the empty one where it belongs.
-static inline MergeSlot *find_slot(const Bpe *self, uint64_t pair) {
+static inline uint64_t hash_pair(const Bpe *self, uint64_t pair) {
     uint64_t mixed = pair * self->multiplier;
-    mixed = (mixed ^ mixed >> 32) * UINT64_C(0x9E3779B97F4A7C15);
-    for (size_t at = mixed >> self->shift;; at = (at + 1) & UINT64_MAX >> self->shift)
+    return (mixed ^ mixed >> 32) * UINT64_C(0x9E3779B97F4A7C15);
+}
+
+// The slot that holds the pair, or the empty one where it belongs.
+static inline MergeSlot *find_slot(const Bpe *self, uint64_t pair, uint64_t hash) {
+    for (size_t at = hash >> self->shift;; at = (at + 1) & UINT64_MAX >> self->shift)
         if (self->slots[at].pair == pair || self->slots[at].pair == NOTHING)
             return &self->slots[at];
 }
 
 static inline uint64_t outcome_of(const Bpe *self, int32_t left, int32_t right) {
-    return find_slot(self, pair_of(left, right))->outcome;
+    uint64_t pair = pair_of(left, right), hash = hash_pair(self, pair);
+    size_t bit = hash >> (64 - MERGE_FILTER_BITS);
+    return self->filter[bit / 64] >> bit % 64 & 1 ? find_slot(self, pair, hash)->outcome : NOTHING;
 }
 
 static Status index_merges(Bpe *self) {
@@ -49,7 +54,9 @@ static Status index_merges(Bpe *self) {
     for (uint64_t rank = 0; rank < self->merges.count; rank++) {
         Merge merge = self->merges.items[rank];
         uint64_t pair = pair_of(merge.left, merge.right);
-        *find_slot(self, pair) = (MergeSlot){pair, rank << 32 | (uint32_t)merge.result};
+        uint64_t hash = hash_pair(self, pair), bit = hash >> (64 - MERGE_FILTER_BITS);
+        self->filter[bit / 64] |= UINT64_C(1) << bit % 64;
+        *find_slot(self, pair, hash) = (MergeSlot){pair, rank << 32 | (uint32_t)merge.result};
     }
     TRY_ALLOC(self->byte_outcomes = mem_alloc(256 * 256, sizeof *self->byte_outcomes));
     for (size_t pair = 0; pair < 256 * 256; pair++)

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "text/trie.h"
 
-enum { FIRST_CHARACTER_GROUPS = 4096 };
+enum { FIRST_CHARACTER_GROUPS = 4096, MERGE_FILTER_BITS = 19 };
 
 typedef struct {
     const char *unknown;
@@ -26,6 +26,8 @@ typedef struct {
 typedef struct {
     ARRAY(Merge) merges; // by rank
     MergeSlot *slots;
+    uint64_t
+        filter[1 << (MERGE_FILTER_BITS - 6)]; // a bit for each pair's hash; it stays in the cache
     uint64_t multiplier;
     unsigned shift;
     int32_t byte_ids[256];
