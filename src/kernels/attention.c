@@ -80,9 +80,9 @@ static void pack_head(const Head *head, size_t key_head) {
     const Sequence *sequence = head->sequence;
     size_t count = sequence->keys.count, first = sequence->keys.first;
     Lines keys = {row_at(&a->key, head->sequence_index, key_head, first), TYPE_FLOAT32,
-                  a->key.row_stride, sequence->cache_rows};
+                  a->key.row_stride, sequence->key_rows};
     Lines values = {row_at(&a->value, head->sequence_index, key_head, first), TYPE_FLOAT32,
-                    a->value.row_stride, sequence->cache_rows};
+                    a->value.row_stride, sequence->value_rows};
     table->pack_columns(&keys, a->key_size, count, head->keys, a->key_size * table->panel_width);
     table->pack_rows(&values, count, a->value_size, head->values, count * table->panel_width);
     head->space->bias_source = NULL;

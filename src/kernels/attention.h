@@ -23,8 +23,8 @@ typedef struct {
     size_t hidden_keys;  // how many of the last keys no query sees
     int64_t query_shift; // added to a query's position for causality and the window
     // The row of each key and value, counted from keys.first, or NULL when they are in order.
-    // Beams share a cache through this.
-    const int32_t *cache_rows;
+    // Beams share a cache through these.
+    const int32_t *key_rows, *value_rows;
 } Sequence;
 
 // Floats to add to the scores, or bools that are false for the keys to hide.

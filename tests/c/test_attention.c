@@ -23,15 +23,20 @@ static SequenceRows random_rows(Arena *arena, size_t end, uint64_t *seed) {
     return (SequenceRows){end - count, count, positions};
 }
 
+static const int32_t *random_cache_rows(Arena *arena, size_t keys, uint64_t *seed) {
+    int32_t *rows = below(2, seed) ? arena_new(arena, int32_t, LENGTH) : NULL;
+    for (size_t j = 0; rows && j < keys; j++) rows[j] = (int32_t)below(keys, seed);
+    return rows;
+}
+
 static Sequence random_sequence(Arena *arena, size_t end, uint64_t *seed) {
     Sequence sequence = {.queries = random_rows(arena, end, seed)};
     sequence.keys = random_rows(arena, end, seed);
     size_t keys = sequence.keys.count;
     sequence.hidden_keys = below(3, seed) ? 0 : below(keys + 1, seed);
     sequence.query_shift = (int64_t)below(9, seed) - 2;
-    int32_t *rows = below(2, seed) ? arena_new(arena, int32_t, LENGTH) : NULL;
-    for (size_t j = 0; rows && j < keys; j++) rows[j] = (int32_t)below(keys, seed);
-    sequence.cache_rows = rows;
+    sequence.key_rows = random_cache_rows(arena, keys, seed);
+    sequence.value_rows = random_cache_rows(arena, keys, seed);
     return sequence;
 }
 
@@ -103,11 +108,11 @@ static void check_query(const Attention *a, size_t s, size_t head, size_t i) {
     size_t key_head = head * a->key_heads / a->heads, row = sequence->queries.first + i;
     double total = 0, sums[LENGTH] = {0};
     for (size_t j = 0; j < sequence->keys.count - sequence->hidden_keys; j++) {
-        size_t key_row =
-            sequence->keys.first + (sequence->cache_rows ? (size_t)sequence->cache_rows[j] : j);
+        size_t key_row = sequence->key_rows ? (size_t)sequence->key_rows[j] : j;
+        size_t value_row = sequence->value_rows ? (size_t)sequence->value_rows[j] : j;
         const float *query = vector_at(&a->query, head, row),
-                    *key = vector_at(&a->key, key_head, key_row);
-        const float *value = vector_at(&a->value, key_head, key_row);
+                    *key = vector_at(&a->key, key_head, sequence->keys.first + key_row);
+        const float *value = vector_at(&a->value, key_head, sequence->keys.first + value_row);
         double score = 0;
         for (size_t k = 0; k < a->key_size; k++) score += (double)query[k] * key[k] * a->scale;
         if (a->softcap != 0) score = a->softcap * tanh(score / a->softcap);
