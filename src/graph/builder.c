@@ -26,7 +26,7 @@ static Status add_node(const Builder *builder, Node like, ValueList inputs,
     if (!model_opset(model, like.domain)) TRY(model_set_opset(model, like.domain, like.opset));
     Node *node;
     TRY(graph_add_node(builder->graph, builder->before, &like, &node));
-    for (int i = 0; i < node->input_count; i++) TRY(node_set_input(node, i, inputs.items[i]));
+    for (size_t i = 0; i < inputs.count; i++) TRY(node_set_input(node, (int)i, inputs.items[i]));
     for (size_t i = 0; i < attributes.count; i++) {
         Attribute attribute = attributes.items[i];
         TRY(attribute_own(&model->arena, &attribute));

@@ -50,6 +50,7 @@ Status graph_add_node(Graph *graph, Node *before, const Node *like, Node **node)
     Node *added = arena_copy(arena, like, sizeof *like);
     TRY_ALLOC(added);
     TRY_ALLOC(added->inputs = arena_new(arena, Value *, (size_t)like->input_count));
+    TRY_ALLOC(added->input_uses = arena_new(arena, Use, (size_t)like->input_count));
     TRY_ALLOC(added->outputs = arena_new(arena, Value *, (size_t)like->output_count));
     TRY_ALLOC(added->attributes = arena_new(arena, Attribute, (size_t)like->attribute_count));
     added->attribute_count = 0;

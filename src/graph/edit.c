@@ -1,33 +1,40 @@
 #include "graph/construct.h"
 
-// Returns the record, for reuse; NULL for an omitted input.
-static Use *unlink_use(const Node *node, int index) {
-    if (!node->inputs[index]) return NULL;
-    for (Use **link = &node->inputs[index]->uses; *link; link = &(*link)->next) {
-        Use *use = *link;
-        if (use->node != node || use->index != index) continue;
-        *link = use->next;
-        return use;
+static void unlink_use(Use *use) {
+    if (!use->link) return;
+    *use->link = use->next;
+    if (use->next) use->next->link = use->link;
+    use->link = NULL;
+}
+
+static void connect_input(Node *node, int index, Value *value) {
+    Use *use = &node->input_uses[index];
+    unlink_use(use);
+    node->inputs[index] = value;
+    if (!value) return;
+    *use = (Use){node, index, value->uses, &value->uses};
+    if (use->next) use->next->link = &use->next;
+    value->uses = use;
+}
+
+static Status grow_inputs(Node *node, int count) {
+    Arena *arena = &node->graph->model->arena;
+    Value **inputs = arena_new(arena, Value *, (size_t)count), **old_inputs = node->inputs;
+    Use *uses = arena_new(arena, Use, (size_t)count), *old_uses = node->input_uses;
+    TRY_ALLOC(inputs && uses);
+    node->inputs = inputs;
+    node->input_uses = uses;
+    for (int i = 0; i < node->input_count; i++) {
+        unlink_use(&old_uses[i]);
+        connect_input(node, i, old_inputs[i]);
     }
-    return NULL;
+    node->input_count = count;
+    return OK;
 }
 
 Status node_set_input(Node *node, int index, Value *value) {
-    Arena *arena = &node->graph->model->arena;
-    if (index >= node->input_count) {
-        Value **inputs = arena_new(arena, Value *, (size_t)index + 1);
-        TRY_ALLOC(inputs);
-        for (int i = 0; i < node->input_count; i++) inputs[i] = node->inputs[i];
-        node->inputs = inputs;
-        node->input_count = index + 1;
-    }
-    Use *use = unlink_use(node, index);
-    if (value) {
-        if (!use) TRY_ALLOC(use = arena_new(arena, Use, 1));
-        *use = (Use){node, index, value->uses};
-        value->uses = use;
-    }
-    node->inputs[index] = value;
+    if (index >= node->input_count) TRY(grow_inputs(node, index + 1));
+    connect_input(node, index, value);
     return OK;
 }
 
@@ -37,16 +44,14 @@ static void drop_uses(const Node *node);
 static void drop_subgraph_uses(const Node *holder, const Attribute *attribute) {
     const Graph *graph = attribute_graph(attribute);
     if (!graph || graph->parent != holder) return;
-    for (const Node *node = graph->last; node; node = node->previous) drop_uses(node);
+    for (const Node *node = graph->first; node; node = node->next) drop_uses(node);
     for (size_t i = 0; i < graph->outputs.count; i++)
         graph->outputs.items[i].value->output_listings--;
 }
 
-// Backwards, because the newest use heads its list.
 static void drop_uses(const Node *node) {
-    for (int i = node->attribute_count - 1; i >= 0; i--)
-        drop_subgraph_uses(node, &node->attributes[i]);
-    for (int i = node->input_count - 1; i >= 0; i--) unlink_use(node, i);
+    for (int i = 0; i < node->input_count; i++) unlink_use(&node->input_uses[i]);
+    for (int i = 0; i < node->attribute_count; i++) drop_subgraph_uses(node, &node->attributes[i]);
 }
 
 Status node_set_attribute(Node *node, Attribute attribute) {
@@ -127,19 +132,14 @@ static Status replace_outputs(Graph *graph, void *context) {
 
 Status value_replace(Value *old, Value *replacement) {
     if (old == replacement) return OK;
-    for (Use **link = &old->uses; *link;) {
-        Use *use = *link;
-        if (use->node == replacement->producer) {
-            link = &use->next;
-            continue;
-        }
-        *link = use->next;
-        use->node->inputs[use->index] = replacement;
-        use->next = replacement->uses;
-        replacement->uses = use;
+    for (Use *use = old->uses, *next; use; use = next) {
+        next = use->next;
+        if (use->node != replacement->producer) connect_input(use->node, use->index, replacement);
     }
-    if (old->output_listings == 0) return OK;
-    return graph_walk(old->graph, replace_outputs, &(Replacement){old, replacement});
+    Replacement change = {old, replacement};
+    if (old->output_listings) TRY(replace_outputs(old->graph, &change));
+    // Only rarely does a nested graph list an outer value.
+    return old->output_listings ? graph_walk(old->graph, replace_outputs, &change) : OK;
 }
 
 Status value_make_constant(Value *value, Weight weight) {

@@ -38,6 +38,7 @@ typedef struct Use {
     Node *node;
     int index;
     struct Use *next;
+    struct Use **link; // what points at it; NULL when it is in no list
 } Use;
 
 struct Value {
@@ -91,6 +92,7 @@ struct Node {
     int opset;          // the version of its domain that gives it meaning; nodes may differ
     const char *name;   // may be NULL
     Value **inputs;     // NULL where omitted; change them through node_set_input
+    Use *input_uses;    // one for each input
     int input_count;
     Value **outputs; // NULL where omitted
     int output_count;

@@ -6,6 +6,14 @@
 #include "base/file.h"
 #include "graph/onnx/schema.h"
 
+// Tensors may share bytes, as tied weights do, but a small file must not stand for a huge model.
+enum { MAX_DATA_FILES = 16384, MAX_SHARING = 16 };
+
+void external_free(ExternalFiles *files) {
+    map_free(&files->by_location);
+    map_free(&files->by_real_path);
+}
+
 typedef struct {
     Span location;
     size_t offset, length;
@@ -50,7 +58,19 @@ static bool is_beside_model(const ExternalFiles *files, const char *real_path) {
     return folder && is_under(real_path, folder);
 }
 
-static Status map_location(ExternalFiles *files, Span written, Span *contents) {
+static Status map_once(ExternalFiles *files, const char *real_path, Span **contents) {
+    *contents = map_get(&files->by_real_path, span_of(real_path));
+    if (*contents) return OK;
+    TRY_ALLOC(real_path = arena_string(files->arena, real_path));
+    TRY_ALLOC(*contents = arena_new(files->arena, Span, 1));
+    TRY(file_map(files->arena, real_path, *contents));
+    files->size += (*contents)->size;
+    return map_put(&files->by_real_path, span_of(real_path), *contents);
+}
+
+static Status map_location(ExternalFiles *files, Span written, Span **contents) {
+    if (files->by_location.count == MAX_DATA_FILES)
+        return fail(ERR_UNSUPPORTED, "the model names more than %d data files", MAX_DATA_FILES);
     const char *location;
     TRY(wire_text(files->arena, written, &location));
     if (!files->folder)
@@ -64,7 +84,8 @@ static Status map_location(ExternalFiles *files, Span written, Span *contents) {
     if (!realpath(path, real)) return fail_errno("open the data file", path);
     if (!is_beside_model(files, real))
         return fail(ERR_INVALID, "its data file '%s' links outside the model's folder", location);
-    return file_map(files->arena, real, contents);
+    TRY(map_once(files, real, contents));
+    return map_put(&files->by_location, written, *contents);
 }
 
 Status external_find(ExternalFiles *files, const Message *tensor, size_t size, const void **data) {
@@ -73,16 +94,15 @@ Status external_find(ExternalFiles *files, const Message *tensor, size_t size, c
     if (place.length != size && place.length != 0) // some tools write 0 for a length not given
         return fail(ERR_INVALID, "its shape needs %zu bytes, but its external data has %zu", size,
                     place.length);
-    Span *contents = map_get(&files->mappings, place.location);
-    if (!contents) {
-        TRY_ALLOC(contents = arena_new(files->arena, Span, 1));
-        TRY(map_location(files, place.location, contents));
-        files->size += contents->size;
-        TRY(map_put(&files->mappings, place.location, contents));
-    }
+    Span *contents = map_get(&files->by_location, place.location);
+    if (!contents) TRY(map_location(files, place.location, &contents));
     if (place.offset > contents->size || size > contents->size - place.offset)
         return fail(ERR_INVALID, "its data file '%.*s' is truncated, at %zu bytes",
                     SPAN_ARGS(place.location), contents->size);
+    files->referenced += size;
+    if (files->referenced > MAX_SHARING * files->size)
+        return fail(ERR_UNSUPPORTED, "tensors read the external data more than %d times over",
+                    MAX_SHARING);
     *data = contents->data + place.offset;
     return OK;
 }

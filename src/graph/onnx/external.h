@@ -5,12 +5,15 @@
 #include "graph/onnx/wire.h"
 
 typedef struct {
-    Arena *arena;           // owns the mappings
-    const char *folder;     // NULL refuses all external data
-    const char *model_path; // may be NULL
-    uint64_t size;          // of the files found so far
-    Map mappings;           // location to Span; free it with map_free
+    Arena *arena;                  // owns the mappings
+    const char *folder;            // NULL refuses all external data
+    const char *model_path;        // may be NULL
+    uint64_t size, referenced;     // bytes in the files found so far, and in the tensors
+    Map by_location, by_real_path; // to each file's Span
 } ExternalFiles;
+
+// Leaves the mappings to the arena.
+void external_free(ExternalFiles *files);
 
 // The `size` bytes that a scanned tensor points at. Their file, with links resolved, must lie under
 // the folder, or under the folder of the model's own real file, as in a hub cache.

@@ -26,6 +26,9 @@ Status read_domain(Arena *arena, Span bytes, const char **domain);
 Status read_tensor(Reader *reader, Span bytes, const StoredTensor **tensor, Span *name);
 Status read_sparse_tensor(Reader *reader, Span bytes, const StoredTensor **tensor, Span *name);
 
+// Refuses external data in a tensor that is only ever copied, since saving would leave that behind.
+Status check_copied_tensor(Span bytes);
+
 // From a ValueInfoProto. Dimension names go in the arena.
 Status read_declaration(Arena *arena, Span bytes, Declaration *declaration, Span *name);
 

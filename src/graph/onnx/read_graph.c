@@ -4,26 +4,68 @@
 #include "graph/onnx/read.h"
 #include "graph/scope.h"
 
-enum { MAX_NODE_ARGUMENTS = 1 << 20 };
+enum { MAX_NODE_ARGUMENTS = 1 << 20, MAX_GRAPH_ARGUMENTS = 1 << 16 };
 
-static Status read_graph(Reader *reader, Span bytes, Scope *outer, Graph *graph);
+// A graph that is being read.
+typedef struct Level {
+    Scope scope;
+    struct Level *outer;
+    Graph *graph;
+    Repeated nodes; // all of them, until look_ahead has been through them
+    Map ahead;      // by name: values made before their nodes were read
+} Level;
 
-static Status define(Reader *reader, Scope *scope, Graph *graph, Span written, Value **value) {
+static Level level_inside(Level *outer, Graph *graph) {
+    return (Level){
+        .scope = scope_inside(outer ? &outer->scope : NULL), .outer = outer, .graph = graph};
+}
+
+static void level_free(Level *level) {
+    scope_free(&level->scope);
+    map_free(&level->ahead);
+}
+
+static Status read_graph(Reader *reader, Span bytes, Level *outer, Graph *graph);
+
+static Status define(Reader *reader, Level *level, Span written, Value **value) {
     const char *name;
     TRY(wire_text(reader->arena, written, &name));
     if (!name[0]) return fail(ERR_INVALID, "an input or an initializer has no name");
-    if (map_get(&scope->values, written))
+    if (map_get(&level->scope.values, written))
         return fail(ERR_INVALID, "the name '%s' is defined twice", name);
-    TRY(graph_new_value(graph, name, value));
-    return map_put(&scope->values, written, *value);
+    *value = map_get(&level->ahead, written);
+    if (!*value) TRY(graph_new_value(level->graph, name, value));
+    return map_put(&level->scope.values, written, *value);
 }
 
-static Status resolve(Reader *reader, const Scope *scope, Span written, Value **value) {
-    *value = scope_find(scope, written);
+// Some converters append nodes out of order, and ONNX Runtime runs their files. So a name that is
+// not known yet is looked for among the later nodes, and the graph is sorted at its end.
+static Status look_ahead(Reader *reader, Level *level) {
+    while (repeated_next(&level->nodes)) {
+        Message node;
+        TRY(message_scan(level->nodes.bytes, &NODE_SCHEMA, &node));
+        for (Repeated output = repeated(&node, PB_NODE_OUTPUT); repeated_next(&output);) {
+            if (!output.bytes.size || map_get(&level->scope.values, output.bytes)) continue;
+            const char *name;
+            Value *value;
+            TRY(wire_text(reader->arena, output.bytes, &name));
+            TRY(graph_new_value(level->graph, name, &value));
+            TRY(map_put(&level->ahead, output.bytes, value));
+        }
+    }
+    return OK;
+}
+
+static Status resolve(Reader *reader, Level *level, Span written, Value **value) {
+    *value = scope_find(&level->scope, written);
+    for (; level && !*value; level = level->outer) {
+        TRY(look_ahead(reader, level));
+        *value = map_get(&level->ahead, written);
+    }
     if (*value) return OK;
     const char *name;
     TRY(wire_text(reader->arena, written, &name));
-    return fail(ERR_INVALID, "'%s' is used before anything defines it", name);
+    return fail(ERR_INVALID, "nothing defines '%s'", name);
 }
 
 static Status read_list(Reader *reader, const Message *message, Attribute *attribute) {
@@ -43,10 +85,12 @@ static Status read_list(Reader *reader, const Message *message, Attribute *attri
         attribute->texts = texts;
         attribute->count = message->fields[PB_ATTR_STRINGS].count;
     }
+    for (Repeated item = repeated(message, PB_ATTR_TENSORS); repeated_next(&item);)
+        TRY(check_copied_tensor(item.bytes));
     return OK;
 }
 
-static Status read_payload(Reader *reader, const Message *message, Scope *scope,
+static Status read_payload(Reader *reader, const Message *message, Level *level,
                            Attribute *attribute) {
     const FieldSummary *fields = message->fields;
     Span unused_name;
@@ -66,12 +110,12 @@ static Status read_payload(Reader *reader, const Message *message, Scope *scope,
     case ATTRIBUTE_GRAPH:
         if (!fields[PB_ATTR_GRAPH].count) return fail(ERR_INVALID, "it holds no graph");
         TRY(graph_create(reader->model, "", &attribute->graph));
-        return read_graph(reader, fields[PB_ATTR_GRAPH].bytes, scope, attribute->graph);
+        return read_graph(reader, fields[PB_ATTR_GRAPH].bytes, level, attribute->graph);
     default: return read_list(reader, message, attribute);
     }
 }
 
-static Status read_attribute(Reader *reader, Span bytes, Scope *scope, Attribute *attribute) {
+static Status read_attribute(Reader *reader, Span bytes, Level *level, Attribute *attribute) {
     Message message;
     TRY(reader_scan(reader, bytes, &ATTR_SCHEMA, &message));
     *attribute =
@@ -83,7 +127,7 @@ static Status read_attribute(Reader *reader, Span bytes, Scope *scope, Attribute
         return fail(ERR_INVALID, "the attribute '%s' has no type", attribute->name);
     Span reference = message.fields[PB_ATTR_REFERENCE].bytes;
     if (reference.size) return wire_text(reader->arena, reference, &attribute->reference);
-    Status status = read_payload(reader, &message, scope, attribute);
+    Status status = read_payload(reader, &message, level, attribute);
     if (status != OK && attribute->kind != ATTRIBUTE_GRAPH)
         error_prefix("attribute '%s'", attribute->name);
     return status;
@@ -109,41 +153,43 @@ static Status read_node_header(Reader *reader, const Message *message, Node *nod
     return OK;
 }
 
-static Status connect_node(Reader *reader, const Message *message, Scope *scope, Node *node) {
+static Status connect_node(Reader *reader, const Message *message, Level *level, Node *node) {
     Value *value;
     int index = 0;
     for (Repeated name = repeated(message, PB_NODE_INPUT); repeated_next(&name); index++) {
         if (!name.bytes.size) continue;
-        TRY(resolve(reader, scope, name.bytes, &value));
+        TRY(resolve(reader, level, name.bytes, &value));
         TRY(node_set_input(node, index, value));
     }
     for (Repeated item = repeated(message, PB_NODE_ATTRIBUTE); repeated_next(&item);) {
         Attribute attribute;
-        TRY(read_attribute(reader, item.bytes, scope, &attribute));
+        TRY(read_attribute(reader, item.bytes, level, &attribute));
         node_add_attribute(node, attribute);
     }
     index = 0;
     for (Repeated name = repeated(message, PB_NODE_OUTPUT); repeated_next(&name); index++) {
         if (!name.bytes.size) continue;
-        TRY(define(reader, scope, node->graph, name.bytes, &value));
-        if (scope_find(scope->outer, name.bytes))
+        TRY(define(reader, level, name.bytes, &value));
+        if (scope_find(level->scope.outer, name.bytes))
             return fail(ERR_INVALID, "the name '%s' is defined in an outer graph too", value->name);
         node_set_output(node, index, value);
     }
     return OK;
 }
 
-static Status read_nodes(Reader *reader, Repeated items, Scope *scope, Graph *graph) {
+static Status read_nodes(Reader *reader, Repeated items, Level *level) {
+    Graph *graph = level->graph;
+    level->nodes = items;
     while (repeated_next(&items)) {
         Message message;
         Node *node, header = {.source = items.bytes};
         TRY(reader_scan(reader, items.bytes, &NODE_SCHEMA, &message));
         TRY(read_node_header(reader, &message, &header));
         TRY(graph_add_node(graph, NULL, &header, &node));
-        Status status = connect_node(reader, &message, scope, node);
-        if (status != OK) return scope->depth > 1 ? status : fail_in_node(status, node);
+        Status status = connect_node(reader, &message, level, node);
+        if (status != OK) return level->scope.depth > 1 ? status : fail_in_node(status, node);
     }
-    return OK;
+    return level->ahead.count ? graph_sort(graph) : OK;
 }
 
 static Status read_info(Reader *reader, Span bytes, const Declaration **declared, Span *name) {
@@ -153,52 +199,56 @@ static Status read_info(Reader *reader, Span bytes, const Declaration **declared
     return read_declaration(reader->arena, bytes, declaration, name);
 }
 
-static Status read_inputs(Reader *reader, Repeated items, Scope *scope, Graph *graph) {
+static Status read_inputs(Reader *reader, Repeated items, Level *level) {
+    Graph *graph = level->graph;
     while (repeated_next(&items)) {
         const Declaration *declared;
         Span name;
         Value *value;
         TRY(read_info(reader, items.bytes, &declared, &name));
-        TRY(define(reader, scope, graph, name, &value));
+        TRY(define(reader, level, name, &value));
         value->declared = declared;
         TRY(graph_add_input(graph, value));
     }
     return OK;
 }
 
-static Status read_initializers(Reader *reader, Repeated items, Scope *scope, Graph *graph) {
+static Status read_initializers(Reader *reader, Repeated items, Level *level) {
+    Graph *graph = level->graph;
     while (repeated_next(&items)) {
         const StoredTensor *stored;
         Span name;
         TRY(items.number == PB_GRAPH_SPARSE
                 ? read_sparse_tensor(reader, items.bytes, &stored, &name)
                 : read_tensor(reader, items.bytes, &stored, &name));
-        Value *value = map_get(&scope->values, name);
-        if (!value || value->weight) TRY(define(reader, scope, graph, name, &value));
+        Value *value = map_get(&level->scope.values, name);
+        if (!value || value->weight) TRY(define(reader, level, name, &value));
         value->stored = stored;
         TRY(graph_add_initializer(graph, value, &stored->weight));
     }
     return OK;
 }
 
-static Status read_outputs(Reader *reader, Repeated items, const Scope *scope, Graph *graph) {
+static Status read_outputs(Reader *reader, Repeated items, Level *level) {
+    Graph *graph = level->graph;
     while (repeated_next(&items)) {
         const Declaration *declared;
         Span name;
         Value *value;
         TRY(read_info(reader, items.bytes, &declared, &name));
-        TRY_IN(resolve(reader, scope, name, &value), "graph output");
+        TRY_IN(resolve(reader, level, name, &value), "graph output");
         TRY(graph_add_output(graph, value, declared));
     }
     return OK;
 }
 
-static Status read_value_infos(Reader *reader, Repeated items, const Scope *scope, Graph *graph) {
+static Status read_value_infos(Reader *reader, Repeated items, Level *level) {
+    Graph *graph = level->graph;
     while (repeated_next(&items)) {
         ValueInfo info;
         Span name;
         TRY(read_info(reader, items.bytes, &info.declared, &name));
-        info.value = scope_find(scope, name);
+        info.value = scope_find(&level->scope, name);
         if (info.value && info.value->graph == graph && !info.value->declared)
             info.value->declared = info.declared;
         TRY(arena_push(reader->arena, &graph->value_infos, info));
@@ -206,19 +256,23 @@ static Status read_value_infos(Reader *reader, Repeated items, const Scope *scop
     return OK;
 }
 
-static Status read_graph(Reader *reader, Span bytes, Scope *outer, Graph *graph) {
-    SCOPED_SCOPE Scope scope = scope_inside(outer);
-    TRY(check_graph_depth(scope.depth));
+static Status read_graph(Reader *reader, Span bytes, Level *outer, Graph *graph) {
+    SCOPED(level_free) Level level = level_inside(outer, graph);
+    TRY(check_graph_depth(level.scope.depth));
     Message message;
     TRY(reader_scan(reader, bytes, &GRAPH_SCHEMA, &message));
+    if (MAX(message.fields[PB_GRAPH_INPUT].count, message.fields[PB_GRAPH_OUTPUT].count) >
+        MAX_GRAPH_ARGUMENTS)
+        return fail(ERR_UNSUPPORTED, "a graph has more than %d inputs or outputs",
+                    MAX_GRAPH_ARGUMENTS);
     graph->source = bytes;
     TRY(wire_text(reader->arena, message.fields[PB_GRAPH_NAME].bytes, &graph->name));
-    TRY(read_inputs(reader, repeated(&message, PB_GRAPH_INPUT), &scope, graph));
-    TRY(read_initializers(reader, repeated(&message, PB_GRAPH_INITIALIZER), &scope, graph));
-    TRY(read_initializers(reader, repeated(&message, PB_GRAPH_SPARSE), &scope, graph));
-    TRY(read_nodes(reader, repeated(&message, PB_GRAPH_NODE), &scope, graph));
-    TRY(read_outputs(reader, repeated(&message, PB_GRAPH_OUTPUT), &scope, graph));
-    return read_value_infos(reader, repeated(&message, PB_GRAPH_VALUE_INFO), &scope, graph);
+    TRY(read_inputs(reader, repeated(&message, PB_GRAPH_INPUT), &level));
+    TRY(read_initializers(reader, repeated(&message, PB_GRAPH_INITIALIZER), &level));
+    TRY(read_initializers(reader, repeated(&message, PB_GRAPH_SPARSE), &level));
+    TRY(read_nodes(reader, repeated(&message, PB_GRAPH_NODE), &level));
+    TRY(read_outputs(reader, repeated(&message, PB_GRAPH_OUTPUT), &level));
+    return read_value_infos(reader, repeated(&message, PB_GRAPH_VALUE_INFO), &level);
 }
 
 Status read_top_graph(Reader *reader, Span bytes) {
@@ -226,23 +280,23 @@ Status read_top_graph(Reader *reader, Span bytes) {
 }
 
 Status read_function_body(Reader *reader, const Message *message, Function *function) {
-    SCOPED_SCOPE Scope scope = scope_inside(NULL);
+    TRY(graph_create(reader->model, function->name, &function->body));
+    SCOPED(level_free) Level level = level_inside(NULL, function->body);
     if (message->fields[PB_FUNCTION_DEFAULT].count > MAX_ATTRIBUTES)
         return fail(ERR_UNSUPPORTED, "it has more than %d attributes", MAX_ATTRIBUTES);
     for (Repeated item = repeated(message, PB_FUNCTION_DEFAULT); repeated_next(&item);) {
         Attribute attribute;
-        TRY(read_attribute(reader, item.bytes, &scope, &attribute));
+        TRY(read_attribute(reader, item.bytes, &level, &attribute));
         TRY(arena_push(reader->arena, &function->defaults, attribute));
     }
-    TRY(graph_create(reader->model, function->name, &function->body));
     Value *value;
     for (Repeated name = repeated(message, PB_FUNCTION_INPUT); repeated_next(&name);) {
-        TRY(define(reader, &scope, function->body, name.bytes, &value));
+        TRY(define(reader, &level, name.bytes, &value));
         TRY(graph_add_input(function->body, value));
     }
-    TRY(read_nodes(reader, repeated(message, PB_FUNCTION_NODE), &scope, function->body));
+    TRY(read_nodes(reader, repeated(message, PB_FUNCTION_NODE), &level));
     for (Repeated name = repeated(message, PB_FUNCTION_OUTPUT); repeated_next(&name);) {
-        TRY(resolve(reader, &scope, name.bytes, &value));
+        TRY(resolve(reader, &level, name.bytes, &value));
         TRY(graph_add_output(function->body, value, NULL));
     }
     return OK;

@@ -103,7 +103,7 @@ static Status scan_model(Span bytes, Message *message) {
 }
 
 static void reader_free(Reader *reader) {
-    map_free(&reader->external.mappings);
+    external_free(&reader->external);
 }
 
 // `path` is NULL for bytes that are the caller's.

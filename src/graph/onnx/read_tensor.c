@@ -62,15 +62,18 @@ static bool is_external(const Message *tensor) {
     return tensor->fields[PB_TENSOR_LOCATION].integer == LOCATION_EXTERNAL;
 }
 
-// Its source is copied when it is written, which would leave external data behind.
-static Status keep_unread(const Message *message, StoredTensor *tensor) {
-    if (is_external(message))
-        return fail(ERR_UNSUPPORTED,
-                    "external data is read only for dense tensors of a known "
-                    "type and at most %d dimensions",
-                    MAX_RANK);
-    tensor->weight = weight_dense(TYPE_UNDEFINED, 1, &(Dim){0}, "");
-    return OK;
+Status check_copied_tensor(Span bytes) {
+    Message message;
+    TRY(message_scan(bytes, &TENSOR_SCHEMA, &message));
+    if (!is_external(&message)) return OK;
+    return fail(ERR_UNSUPPORTED,
+                "external data is read only for single, dense tensors of a known "
+                "type and at most %d dimensions",
+                MAX_RANK);
+}
+
+static Weight unread_weight(void) {
+    return weight_dense(TYPE_UNDEFINED, 1, &(Dim){0}, "");
 }
 
 static Status read_weight(Reader *reader, const Message *message, StoredTensor *tensor) {
@@ -80,8 +83,10 @@ static Status read_weight(Reader *reader, const Message *message, StoredTensor *
     void *dims;
     size_t rank, size;
     TRY(message_ints(message, PB_TENSOR_DIMS, sizeof(Dim), reader->arena, &dims, &rank));
-    if (!type_bits(type) || rank > MAX_RANK || message->fields[PB_TENSOR_SEGMENT].count)
-        return keep_unread(message, tensor);
+    if (!type_bits(type) || rank > MAX_RANK || message->fields[PB_TENSOR_SEGMENT].count) {
+        tensor->weight = unread_weight();
+        return check_copied_tensor(tensor->source);
+    }
     TRY(checked_byte_size(type, (int)rank, dims, &size));
     tensor->weight = weight_dense(type, (int)rank, dims, NULL);
     tensor->external = is_external(message);
@@ -101,16 +106,15 @@ Status read_tensor(Reader *reader, Span bytes, const StoredTensor **tensor, Span
 }
 
 Status read_sparse_tensor(Reader *reader, Span bytes, const StoredTensor **tensor, Span *name) {
-    Message message, values, indices;
+    Message message, values;
     TRY(reader_scan(reader, bytes, &SPARSE_SCHEMA, &message));
     TRY(message_scan(message.fields[PB_SPARSE_VALUES].bytes, &TENSOR_SCHEMA, &values));
-    TRY(message_scan(message.fields[PB_SPARSE_INDICES].bytes, &TENSOR_SCHEMA, &indices));
     *name = values.fields[PB_TENSOR_NAME].bytes;
     StoredTensor *stored = arena_new(reader->arena, StoredTensor, 1);
     TRY_ALLOC(*tensor = stored);
-    *stored = (StoredTensor){.source = bytes, .sparse = true};
-    TRY(keep_unread(&values, stored));
-    return keep_unread(&indices, stored);
+    *stored = (StoredTensor){.weight = unread_weight(), .source = bytes, .sparse = true};
+    TRY(check_copied_tensor(message.fields[PB_SPARSE_VALUES].bytes));
+    return check_copied_tensor(message.fields[PB_SPARSE_INDICES].bytes);
 }
 
 static Status read_shape(Arena *arena, Span bytes, Declaration *declaration) {

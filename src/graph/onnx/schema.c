@@ -54,6 +54,7 @@ const Schema ATTR_SCHEMA = {"an attribute",
                              [PB_ATTR_FLOATS] = FIELD_FLOATS,
                              [PB_ATTR_INTS] = FIELD_INTS,
                              [PB_ATTR_STRINGS] = FIELD_BYTES,
+                             [PB_ATTR_TENSORS] = FIELD_BYTES,
                              [PB_ATTR_KIND] = FIELD_INT,
                              [PB_ATTR_REFERENCE] = FIELD_BYTES}};
 

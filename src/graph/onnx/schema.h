@@ -66,6 +66,7 @@ enum {
     PB_ATTR_FLOATS = 7,
     PB_ATTR_INTS = 8,
     PB_ATTR_STRINGS = 9,
+    PB_ATTR_TENSORS = 10,
     PB_ATTR_KIND = 20,
     PB_ATTR_REFERENCE = 21,
 };
