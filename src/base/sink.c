@@ -25,11 +25,20 @@ static void swap_temporary_path(const char *old, const char *path) {
     }
 }
 
-void output_discard_all(void) {
+static void remove_temporaries(int (*remove_path)(const char *)) {
     for (size_t i = 0; i < COUNT_OF(temporary_paths); i++) {
         const char *path = temporary_paths[i];
-        if (path) unlink(path);
+        if (path) remove_path(path);
     }
+}
+
+void output_discard_all(void) {
+    remove_temporaries(unlink);
+    remove_temporaries(rmdir);
+}
+
+void output_track_folder(const char *path, bool tracked) {
+    swap_temporary_path(tracked ? NULL : path, tracked ? path : NULL);
 }
 
 static void forget_temporary(OutputFile *file) {

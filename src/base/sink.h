@@ -37,5 +37,7 @@ Status output_commit(OutputFile *file);
 void output_close(OutputFile *file);
 // For a signal handler that is about to end the process: removes every temporary file.
 void output_discard_all(void);
+// Makes it remove a staging folder too, if that leaves it empty. The path is borrowed meanwhile.
+void output_track_folder(const char *path, bool tracked);
 
 Status file_write(const char *path, Span contents);
