@@ -31,7 +31,7 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 add_library(sard_objects OBJECT ${library_sources})
 target_include_directories(sard_objects PUBLIC include PRIVATE src)
 target_link_libraries(sard_objects PUBLIC sard_dependencies)
-include(cmake/kernels.cmake OPTIONAL)
+include(cmake/kernels.cmake)
 
 add_library(sard_shared SHARED)
 add_library(sard_static STATIC)
@@ -43,10 +43,8 @@ set_target_properties(sard_shared PROPERTIES VERSION ${PROJECT_VERSION}
     SOVERSION ${PROJECT_VERSION_MAJOR})
 
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
-if(command_sources)
-    add_executable(sard ${command_sources})
-    target_link_libraries(sard PRIVATE sard_static)
-endif()
+add_executable(sard ${command_sources})
+target_link_libraries(sard PRIVATE sard_static)
 
 if(SARD_TESTS)
     enable_testing()

@@ -1,6 +1,8 @@
 # A front for CMake. Each target installs what it needs.
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 DEMO_MODEL = distilbert/distilbert-base-uncased-finetuned-sst-2-english
+TESTING = -DSARD_TESTS=ON -DSARD_WERROR=ON -DSARD_EMULATE_AVX512=ON
+SANITIZERS = -DSARD_SANITIZE=address,undefined
 MAKEFLAGS += --no-print-directory
 
 # $(call build,FOLDER,OPTIONS)
@@ -18,10 +20,10 @@ demo: all
 
 test-build:
 	@scripts/system-packages test
-	$(call build,build,-DSARD_TESTS=ON -DSARD_WERROR=ON)
+	$(call build,build,$(TESTING))
 
 test: test-build
-	$(call build,build/sanitized,-DSARD_TESTS=ON -DSARD_WERROR=ON -DSARD_SANITIZE=address$(comma)undefined)
+	$(call build,build/sanitized,$(TESTING) $(SANITIZERS))
 	ctest --test-dir build/sanitized --parallel $(JOBS) --output-on-failure
 	scripts/lint
 	"$$(scripts/python-env test)" -m pytest tests/python
@@ -36,5 +38,3 @@ bench: all
 
 clean:
 	rm -rf build
-
-comma = ,
