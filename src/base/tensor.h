@@ -72,7 +72,8 @@ typedef struct {
     int rank;
     Dim dims[MAX_RANK];
     void *data;
-    void *owner; // the runtime's hold on `data`; NULL when it is borrowed
+    void *owner;   // the runtime's hold on `data`; NULL when it is borrowed
+    bool is_cache; // inside the runtime only: `data` is not the elements; see ops/cache.h
 } Tensor;
 
 // The product of dims[from..to), which must be sizes.

@@ -50,6 +50,7 @@ static Status share_input(OpCall *call) {
     TRY(tensor_byte_size(output, &bytes));
     output->data = call->inputs[0]->data;
     output->owner = call->inputs[0]->owner;
+    output->is_cache = call->inputs[0]->is_cache;
     call->host->retain(call->host, output);
     return OK;
 }
@@ -63,7 +64,7 @@ static Status execute(const Operator *op, OpCall *call) {
         Tensor *output = &call->outputs[i];
         if (output->type == TYPE_UNDEFINED && !op_wants(call, i)) continue;
         TRY(check_sized(output));
-        TRY(call->host->allocate(call->host, output));
+        if (!output->is_cache) TRY(call->host->allocate(call->host, output));
         all_empty &= tensor_count(output) == 0;
     }
     return all_empty ? OK : op->run(call);

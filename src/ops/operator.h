@@ -40,6 +40,11 @@ struct OpHost {
     char *(*text)(OpHost *host, size_t bytes);
     // Runs a subgraph of the node. Inputs are borrowed; each output comes with a hold.
     Status (*run_graph)(OpHost *host, const Graph *graph, const Tensor *inputs, Tensor *outputs);
+
+    // Whether operators may give caches, as in ops/cache.h. If so, `attach` makes one block of data
+    // keep a hold on another.
+    bool keeps_caches;
+    void (*attach)(OpHost *host, const Tensor *holder, const Tensor *held);
 };
 
 typedef enum {
@@ -84,6 +89,10 @@ typedef struct {
 
     // Not called when all outputs are empty, unless it OP_ALLOCATES. Never writes to an input.
     Status (*run)(OpCall *call);
+
+    // Whether an input may come as a cache. It is asked before `shape`. Optional. An output that
+    // `shape` marks as a cache is not allocated for `run`.
+    bool (*takes_cache)(const OpCall *call, int input);
 } Operator;
 
 // NULL when sard lacks the node's operator at its opset.

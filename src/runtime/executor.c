@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "ops/cache.h"
 #include "runtime/feed.h"
 #include "runtime/pool.h"
 #include "runtime/schedule.h"
@@ -45,11 +46,17 @@ static void host_retain(OpHost *host, const Tensor *tensor) {
 static void drop(Tensor *tensor) {
     block_release(tensor->owner);
     tensor->owner = tensor->data = NULL;
+    tensor->is_cache = false;
 }
 
 static void host_release(OpHost *host, Tensor *tensor) {
     (void)host;
     drop(tensor);
+}
+
+static void host_attach(OpHost *host, const Tensor *holder, const Tensor *held) {
+    (void)host;
+    block_attach(holder->owner, held->owner);
 }
 
 static void *host_scratch(OpHost *host, size_t bytes) {
@@ -76,12 +83,23 @@ static Status make_plain(Executor *executor, const Value *value) {
     return constant_tensor(executor->plan->constants[value->id], tensor);
 }
 
+static Status ready_inputs(Executor *executor, const Step *step, const OpCall *call) {
+    const Operator *op = step->op;
+    for (int i = 0; i < call->input_count; i++) {
+        const Value *input = step->node->inputs[i];
+        if (step->constants[i] && !(op->view_inputs >> MIN(i, 31) & 1))
+            TRY(make_plain(executor, input));
+        if (input && call->inputs[i]->is_cache && !(op->flags & OP_READS_SHAPE_ONLY) &&
+            !(op->takes_cache && op->takes_cache(call, i)))
+            TRY(cache_make_plain(&executor->host, &executor->values[input->id]));
+    }
+    return OK;
+}
+
 static Status execute(Executor *executor, const Step *step) {
     const Node *node = step->node;
     OpCall *call = &executor->steps[step->index].call;
-    for (int i = 0; i < node->input_count; i++)
-        if (step->constants[i] && !(step->op->view_inputs >> MIN(i, 31) & 1))
-            TRY(make_plain(executor, node->inputs[i]));
+    TRY(ready_inputs(executor, step, call));
     size_t outer_scratch = executor->scratch.count;
     Status status = operator_execute(step->op, call);
     while (executor->scratch.count > outer_scratch)
@@ -116,9 +134,19 @@ static void mark_constants_reused(const Schedule *schedule) {
     }
 }
 
+// A Loop copies the elements of its scan outputs, which follow the condition and what it carries.
+static bool may_give_cache(const Executor *executor, const Graph *graph, size_t output) {
+    if (!graph->parent) return executor->plan->keeps_caches;
+    return !node_is(graph->parent, "Loop") || output + 1 < graph->inputs.count;
+}
+
 static Status collect_outputs(Executor *executor, const Graph *graph, Tensor *outputs) {
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        TRY(make_plain(executor, graph->outputs.items[i].value));
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        const Value *value = graph->outputs.items[i].value;
+        TRY(make_plain(executor, value));
+        if (!may_give_cache(executor, graph, i))
+            TRY(cache_make_plain(&executor->host, &executor->values[value->id]));
+    }
     for (size_t i = 0; i < graph->outputs.count; i++) {
         outputs[i] = executor->values[graph->outputs.items[i].value->id];
         block_retain(outputs[i].owner);
@@ -148,7 +176,11 @@ static Status host_run_graph(OpHost *host, const Graph *graph, const Tensor *inp
         executor->values[graph->inputs.items[i]->id] = inputs[i];
         block_retain(inputs[i].owner);
     }
-    return run_schedule(executor, plan_schedule(executor->plan, graph), OK, outputs);
+    bool kept_caches = host->keeps_caches;
+    host->keeps_caches |= node_is(graph->parent, "Loop");
+    Status status = run_schedule(executor, plan_schedule(executor->plan, graph), OK, outputs);
+    host->keeps_caches = kept_caches;
+    return status;
 }
 
 static Status feed_inputs(Executor *executor, const Graph *graph, const Tensor *inputs) {
@@ -164,7 +196,11 @@ static Status feed_inputs(Executor *executor, const Graph *graph, const Tensor *
     return OK;
 }
 
-static void drop_outputs(Executor *executor) {
+OpHost *executor_host(Executor *executor) {
+    return &executor->host;
+}
+
+void executor_drop_outputs(Executor *executor) {
     for (size_t i = 0; executor->outputs && i < plan_graph(executor->plan)->outputs.count; i++)
         drop(&executor->outputs[i]);
 }
@@ -172,7 +208,7 @@ static void drop_outputs(Executor *executor) {
 Status executor_run(Executor *executor, const Tensor *inputs, const Tensor **outputs) {
     const Graph *graph = plan_graph(executor->plan);
     Status status = feed_inputs(executor, graph, inputs);
-    drop_outputs(executor); // only now, as they may have come back as inputs
+    executor_drop_outputs(executor); // only now, as they may have come back as inputs
     arena_free(&executor->previous_text);
     executor->previous_text = executor->text;
     executor->text = (Arena){0};
@@ -228,7 +264,8 @@ static Status prepare(Executor *executor) {
 Status executor_create(const Plan *plan, Team *team, Executor **executor) {
     TRY_ALLOC(*executor = mem_alloc(1, sizeof **executor));
     **executor = (Executor){
-        .host = {host_allocate, host_retain, host_release, host_scratch, host_text, host_run_graph},
+        .host = {host_allocate, host_retain, host_release, host_scratch, host_text, host_run_graph,
+                 plan->keeps_caches, host_attach},
         .plan = plan,
         .team = team,
     };
@@ -242,7 +279,7 @@ Status executor_create(const Plan *plan, Team *team, Executor **executor) {
 
 void executor_free(Executor *executor) {
     if (!executor) return;
-    drop_outputs(executor);
+    executor_drop_outputs(executor);
     pool_free(&executor->pool);
     mem_free(executor->scratch.items);
     arena_free(&executor->text);

@@ -1,7 +1,7 @@
 // Runs a plan. An executor owns all that changes, and serves one thread at a time.
 #pragma once
 
-#include "base/team.h"
+#include "ops/operator.h"
 #include "runtime/plan.h"
 
 typedef struct Executor Executor;
@@ -15,6 +15,12 @@ void executor_free(Executor *executor);
 // default. Types and shapes are checked against the declarations, and int32 is widened where the
 // graph wants int64. The outputs, in order, last until the next run and may point into the inputs.
 Status executor_run(Executor *executor, const Tensor *inputs, const Tensor **outputs);
+
+// Gives up the last run's outputs early.
+void executor_drop_outputs(Executor *executor);
+
+// For making inputs in the executor's own memory. Every hold must be gone before it is freed.
+OpHost *executor_host(Executor *executor);
 
 typedef struct {
     const char *op_type;

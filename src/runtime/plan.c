@@ -51,6 +51,7 @@ Status plan_check_support(const Model *model) {
 
 static Status build(Plan *plan, const Model *model, WeightStore *store,
                     const PlanOptions *options) {
+    plan->keeps_caches = options->keeps_caches;
     if (!store) TRY(weight_store_create(&plan->own_store));
     TRY(model_clone(model, &plan->model));
     TRY(make_runnable(plan->model, options));

@@ -16,6 +16,8 @@ typedef struct {
     // The caller vouches that what it reads does not depend on rows that attention masks out, so
     // those may come back as zeros.
     bool real_tokens_only;
+    // Keys and values may come out as caches (ops/cache.h), for a caller that feeds them back.
+    bool keeps_caches;
     // The outputs to compute, by name; none means all.
     const char *const *outputs;
     size_t output_count;

@@ -19,7 +19,7 @@ enum {
 
 struct Block {
     _Alignas(CACHE_LINE) Pool *pool;
-    Block *next;
+    Block *next, *attached;
     size_t holds;
     unsigned size_class, last_run;
 };
@@ -102,6 +102,13 @@ void block_release(Block *block) {
     block->last_run = pool->runs;
     block->next = pool->idle[block->size_class];
     pool->idle[block->size_class] = block;
+    block_release(block->attached);
+    block->attached = NULL;
+}
+
+void block_attach(Block *holder, Block *held) {
+    block_retain(held);
+    holder->attached = held;
 }
 
 void pool_end_run(Pool *pool) {

@@ -23,6 +23,8 @@ void *block_data(Block *block);
 // Both accept NULL.
 void block_retain(Block *block);
 void block_release(Block *block);
+// Takes a hold on `held` that lasts as long as `holder` has any.
+void block_attach(Block *holder, Block *held);
 
 // Frees the blocks that many runs in a row had no use for.
 void pool_end_run(Pool *pool);

@@ -27,6 +27,7 @@ struct Plan {
     Constant **constants; // by value id; NULL for what is computed
     ARRAY(Schedule) schedules;
     size_t step_count;
+    bool keeps_caches;
 };
 
 // Fills in everything but the model and the store.

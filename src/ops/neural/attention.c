@@ -1,8 +1,9 @@
 // Attention, and the machine's PackedAttention.
 #include <math.h>
 
-#include "kernels/attention.h"
+#include "ops/cache.h"
 #include "ops/machine/row_set.h"
+#include "ops/neural/attention_batch.h"
 #include "ops/neural/floats.h"
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
@@ -148,6 +149,27 @@ static Status check_cache_inputs(const OpCall *call, Dim batch) {
     return fail(ERR_INVALID, "nonpad_kv_seqlen needs one length for each sequence");
 }
 
+static bool is_all_float32(const OpCall *call) {
+    for (int i = 0; i < call->input_count; i++)
+        if (call->inputs[i] && type_is_float(call->inputs[i]->type) &&
+            call->inputs[i]->type != TYPE_FLOAT32)
+            return false;
+    return true;
+}
+
+static bool gives_caches(const OpCall *call) {
+    return call->host && call->host->keeps_caches && op_wants(call, PRESENT_KEY) &&
+           op_wants(call, PRESENT_VALUE) && is_all_float32(call) &&
+           tensor_count(call->inputs[KEY]) > 0 && tensor_count(call->inputs[VALUE]) > 0;
+}
+
+static bool takes_cache(const OpCall *call, int input) {
+    if (input == PAST_KEY || input == PAST_VALUE) return gives_caches(call);
+    return (input == KEY || input == VALUE) && call->inputs[KEY]->is_cache &&
+           call->inputs[VALUE]->is_cache && !op_input(call, PAST_KEY) &&
+           !op_wants(call, PRESENT_KEY) && !op_wants(call, PRESENT_VALUE) && is_all_float32(call);
+}
+
 static Status attention_shape(OpCall *call) {
     Extents e;
     Tensor results[SCORES + 1] = {0};
@@ -164,6 +186,7 @@ static Status attention_shape(OpCall *call) {
                     (Dim[]){e.query.batch, e.query.heads, e.query.rows, keys});
     TRY(check_mask(call, results[SCORES]));
     describe_result(call, &e);
+    results[PRESENT_KEY].is_cache = results[PRESENT_VALUE].is_cache = gives_caches(call);
     for (int i = 1; i < call->output_count; i++)
         if (op_wants(call, i)) call->outputs[i] = results[i];
     return OK;
@@ -244,6 +267,7 @@ static Status append_to_past(OpCall *call, int input, Extent extent, Heads *head
     const Tensor *past = op_input(call, input - KEY + PAST_KEY);
     int output = input - KEY + PRESENT_KEY;
     if (!past && !op_wants(call, output)) return OK;
+    if (gives_caches(call)) return cache_extend(call->host, past, *heads, &call->outputs[output]);
     AppendJob job = {past ? past->data : NULL, past ? (size_t)past->dims[2] : 0, *heads, extent};
     Dim rows = (Dim)job.past_rows + extent.rows;
     Tensor present = {TYPE_FLOAT32, 4, {extent.batch, extent.heads, rows, extent.size}};
@@ -275,6 +299,22 @@ static Status describe_sequences(const OpCall *call, const Extents *e, Sequence 
     return OK;
 }
 
+static Status read_from_caches(OpCall *call, const Tensor *key, const Tensor *value,
+                               Attention *attention, Sequence *sequences) {
+    if (attention->sequence_count == 0) return OK;
+    attention->key = cache_heads(key);
+    attention->value = cache_heads(value);
+    for (size_t i = 0; i < attention->sequence_count; i++) {
+        sequences[i].key_rows = cache_rows(key, i % (size_t)key->dims[0]);
+        sequences[i].value_rows = cache_rows(value, i % (size_t)value->dims[0]);
+    }
+    int32_t *count_up = op_scratch(call, sequences[0].keys.count, sizeof *count_up);
+    TRY_ALLOC(count_up);
+    join_beams(attention, sequences);
+    skip_left_padding(attention, sequences, count_up);
+    return OK;
+}
+
 static Status attend(OpCall *call) {
     Extents e;
     TRY(find_extents(call, &e));
@@ -287,6 +327,9 @@ static Status attend(OpCall *call) {
     TRY(describe_sequences(call, &e, sequences));
     attention.sequences = sequences;
     attention.sequence_count = (size_t)e.query.batch;
+    const Tensor *key = gives_caches(call) ? &call->outputs[PRESENT_KEY] : call->inputs[KEY];
+    const Tensor *value = gives_caches(call) ? &call->outputs[PRESENT_VALUE] : call->inputs[VALUE];
+    if (key->is_cache) TRY(read_from_caches(call, key, value, &attention, sequences));
     return run_attention(call, &attention);
 }
 
@@ -304,6 +347,7 @@ const Operator OP_ATTENTION = {
     .parse = parse,
     .shape = attention_shape,
     .run = attention_operator_run,
+    .takes_cache = takes_cache,
 };
 
 // ---- PackedAttention(Q, K, V, mask?, query_rows, key_rows): the 3-D form on packed values. The

@@ -1,0 +1,35 @@
+// Searches with a model's step graph, whose inputs and outputs have Optimum's names.
+//
+// A decoder alone reads input_ids, with attention_mask and position_ids if it has them. After an
+// encoder it reads encoder_hidden_states and encoder_attention_mask. One graph that holds both
+// reads the source as input_ids and attention_mask, and its own tokens as decoder_input_ids.
+// Each past_key_values.X comes from present.X; a graph with none is given all tokens each time.
+#pragma once
+
+#include "runtime/executor.h"
+#include "search/search.h"
+
+typedef struct {
+    const Plan *encoder_plan, *decoder_plan; // the first may be NULL
+    Executor *encoder, *decoder;             // the decoder's plan should keep_caches
+    // An input of the decoder that picks which positions, counted through the batch, get logits.
+    // NULL when all do.
+    const char *logit_rows;
+    size_t position_limit; // the most tokens that the decoder can take; 0 for no limit
+    Team *team;
+} StepGraphs;
+
+typedef struct {
+    const int32_t *ids;
+    size_t count;
+} TokenSpan;
+
+// Whether prompts of different lengths can go in one batch.
+bool step_graphs_can_pad(const StepGraphs *graphs);
+
+// Refuses a prompt that is empty or leaves no room for the tokens that the settings ask for.
+Status step_graphs_check_prompt(const StepGraphs *graphs, const GenerationSettings *settings,
+                                TokenSpan prompt);
+
+Status step_graphs_search(const StepGraphs *graphs, const GenerationSettings *settings,
+                          const TokenSpan *prompts, size_t count, SearchOutput output);

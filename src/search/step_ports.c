@@ -1,0 +1,68 @@
+#include "search/step_ports.h"
+
+static const char PAST_PREFIX[] = "past_key_values.";
+
+bool step_graph_has_source(const Graph *decoder) {
+    return graph_find_input(decoder, "decoder_input_ids") >= 0 ||
+           graph_find_input(decoder, "encoder_hidden_states") >= 0 ||
+           graph_find_input(decoder, "encoder_attention_mask") >= 0;
+}
+
+static PortKind kind_of(const Graph *decoder, const char *name) {
+    static const struct {
+        const char *name;
+        PortKind kind, kind_with_encoder_inside;
+    } NAMES[] = {
+        {"input_ids", PORT_TOKENS, PORT_SOURCE_TOKENS},
+        {"attention_mask", PORT_MASK, PORT_SOURCE_MASK},
+        {"decoder_input_ids", PORT_TOKENS, PORT_TOKENS},
+        {"decoder_attention_mask", PORT_MASK, PORT_MASK},
+        {"position_ids", PORT_POSITIONS, PORT_POSITIONS},
+        {"cache_position", PORT_CACHE_POSITIONS, PORT_CACHE_POSITIONS},
+        {"use_cache_branch", PORT_USES_CACHE, PORT_USES_CACHE},
+        {"encoder_attention_mask", PORT_SOURCE_MASK, PORT_SOURCE_MASK},
+        {"encoder_hidden_states", PORT_SOURCE_STATES, PORT_OTHER},
+    };
+    if (str_starts_with(name, PAST_PREFIX))
+        return strstr(name, ".encoder.") ? PORT_SOURCE_PAST : PORT_PAST;
+    bool encoder_inside = graph_find_input(decoder, "decoder_input_ids") >= 0;
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        if (str_equal(name, NAMES[i].name))
+            return encoder_inside ? NAMES[i].kind_with_encoder_inside : NAMES[i].kind;
+    return PORT_OTHER;
+}
+
+bool step_graph_has_port(const Graph *decoder, PortKind kind) {
+    for (size_t i = 0; i < decoder->inputs.count; i++)
+        if (kind_of(decoder, decoder->inputs.items[i]->name) == kind) return true;
+    return false;
+}
+
+static Status find_present(const Graph *decoder, const Value *past, Arena *arena, int *present) {
+    const Declaration *declared = past->declared;
+    if (!declared || declared->type != TYPE_FLOAT32 || declared->rank != 4 ||
+        declared->dims[1] < 0 || declared->dims[3] < 0)
+        return fail(ERR_UNSUPPORTED,
+                    "\"%s\" must be float32 [batch, heads, length, size], with "
+                    "fixed heads and size",
+                    past->name);
+    const char *name = arena_printf(arena, "present.%s", past->name + strlen(PAST_PREFIX));
+    TRY_ALLOC(name);
+    *present = graph_find_output(decoder, name);
+    return *present >= 0 ? OK : fail(ERR_UNSUPPORTED, "the model has no output \"%s\"", name);
+}
+
+Status step_graph_ports(const Graph *decoder, const char *logit_rows, Arena *arena, Port **ports) {
+    TRY_ALLOC(*ports = arena_new(arena, Port, decoder->inputs.count));
+    for (size_t i = 0; i < decoder->inputs.count; i++) {
+        const Value *input = decoder->inputs.items[i];
+        Port *port = &(*ports)[i];
+        bool picks_rows = logit_rows && str_equal(input->name, logit_rows);
+        port->kind = picks_rows ? PORT_LOGIT_ROWS : kind_of(decoder, input->name);
+        if (port->kind == PORT_PAST || port->kind == PORT_SOURCE_PAST)
+            TRY(find_present(decoder, input, arena, &port->present));
+        if (port->kind == PORT_OTHER && !input->weight)
+            return fail(ERR_UNSUPPORTED, "generation cannot supply the input \"%s\"", input->name);
+    }
+    return OK;
+}

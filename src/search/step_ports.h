@@ -1,0 +1,32 @@
+// What each input of a step graph is for, told by its name.
+#pragma once
+
+#include "graph/graph.h"
+
+typedef enum {
+    PORT_TOKENS,
+    PORT_MASK,
+    PORT_POSITIONS,
+    PORT_CACHE_POSITIONS,
+    PORT_USES_CACHE,
+    PORT_LOGIT_ROWS,
+    PORT_PAST,
+    // These depend only on which prompt each row belongs to.
+    PORT_SOURCE_TOKENS,
+    PORT_SOURCE_MASK,
+    PORT_SOURCE_STATES,
+    PORT_SOURCE_PAST,
+    PORT_OTHER,
+} PortKind;
+
+typedef struct {
+    PortKind kind;
+    int present; // for a past, the output that it comes from
+} Port;
+
+// Whether the decoder attends to a source text.
+bool step_graph_has_source(const Graph *decoder);
+bool step_graph_has_port(const Graph *decoder, PortKind kind);
+
+// One for each input. Refuses an input that generation cannot supply.
+Status step_graph_ports(const Graph *decoder, const char *logit_rows, Arena *arena, Port **ports);
