@@ -227,7 +227,8 @@ static Status load_from(Loader *loader, Source *source, Format format, const cha
     TRY_IN(read_text(loader, format, text), "%s", path);
     if (format == VOCAB_JSON) {
         const char *merges;
-        TRY(source_file(source, "merges.txt", &merges));
+        TRY(source_optional_file(source, "merges.txt", &merges));
+        if (!merges) return fail(ERR_INVALID, "%s needs a merges.txt beside it", path);
         TRY(file_map(&mappings, merges, &text));
         TRY_IN(read_merges_txt(text, &loader->contents), "%s", merges);
     }

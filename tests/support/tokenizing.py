@@ -4,7 +4,7 @@ import json
 import random
 from pathlib import Path
 
-from support.common import sard_json
+from support.common import sard, sard_json
 
 FORTUNES = Path("/usr/share/games/fortunes")
 
@@ -58,17 +58,24 @@ def real_lines(count=100_000):
     return random.Random(0).sample([line for line in lines if len(line) > 1], count)
 
 
-def tokenize(model, texts, folder, *flags):
-    """The rows that `sard tokenize --json` prints. A text may be a pair."""
+def tokenize(model, texts, folder, *flags, ids_only=False):
+    """The rows that `sard tokenize` prints. A text may be a pair."""
     is_pair = isinstance(texts[0], tuple)
     path = folder / "texts.jsonl"
     rows = (dict(zip("ab", text if is_pair else [text], strict=False)) for text in texts)
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     columns = ["--column", "a"] + ["--column", "b"] * is_pair
-    return sard_json("tokenize", model, "--input", path, *columns, *flags)
+    command = ["tokenize", model, "--input", path, *columns, *flags]
+    if not ids_only:
+        return sard_json(*command)
+    return [list(map(int, line.split())) for line in sard(*command).stdout.splitlines()]
 
 
-def assert_rows_equal(rows, encodings, texts):
-    for row, encoding, text in zip(rows, encodings, texts, strict=True):
-        assert row["ids"] == encoding.ids, ascii(text)
+def assert_same(model, tokenizer, texts, folder, *flags):
+    """Compares ids and offsets, and then ids alone, which come through the word cache."""
+    rows = tokenize(model, texts, folder, *flags)
+    plain_rows = tokenize(model, texts, folder, *flags, ids_only=True)
+    for row, ids, text in zip(rows, plain_rows, texts, strict=True):
+        encoding = tokenizer.encode(*text) if isinstance(text, tuple) else tokenizer.encode(text)
+        assert row["ids"] == ids == encoding.ids, ascii(text)
         assert list(map(tuple, row["offsets"])) == encoding.offsets, ascii(text)
