@@ -13,16 +13,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-import regex  # type: ignore[import-untyped, import-not-found, unused-ignore]
-from tokenizers import normalizers, pre_tokenizers
+import regex  # type: ignore[import-untyped, unused-ignore]
+from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizers
 
 Value = TypeVar("Value")
 
 OUTPUT = Path(__file__).resolve().parents[1] / "src" / "text" / "unicode_differences.inc"
 # The other planes are empty or private in every version.
 CHARACTERS = [
-    chr(code)
-    for code in [*range(0x80, 0xD800), *range(0xE000, 0x40000), *range(0xE0000, 0xE1000)]
+    chr(code) for code in [*range(0x80, 0xD800), *range(0xE000, 0x40000), *range(0xE0000, 0xE1000)]
 ]
 CLASSES = {
     "LETTER": ("Lu", "Ll", "Lt", "Lm", "Lo"),
@@ -32,11 +31,9 @@ CLASSES = {
     "CONTROL": ("Cc", "Cf", "Co"),
 }
 CLASS_OF_CATEGORY = {category: name for name, group in CLASSES.items() for category in group}
-NEWEST_CLASS = regex.compile(
-    "|".join(
-        f"(?P<{name}>[{''.join(f'[:gc={category}:]' for category in group)}])"
-        for name, group in CLASSES.items()
-    )
+WORD_CATEGORIES = {*CLASSES["LETTER"], "Mn", "Mc", "Me", "Nd", "Nl", "Pc"}
+NEWEST_CATEGORY = regex.compile(
+    "|".join(rf"(?P<{name}>\p{{{name}}})" for name in {*CLASS_OF_CATEGORY, *WORD_CATEGORIES})
 )
 NEWEST_NORMALIZES = regex.compile(r"\P{ccc=0}|\p{dt=canonical}")
 
@@ -49,6 +46,17 @@ NFD = normalizers.NFD()
 LOWERCASE = normalizers.Lowercase()
 BERT_SPLIT = pre_tokenizers.BertPreTokenizer()
 BYTE_SPLIT = pre_tokenizers.ByteLevel(add_prefix_space=False)
+SINGLE_WORD = Tokenizer(models.BPE())
+SINGLE_WORD.add_tokens([AddedToken("a", single_word=True)])
+
+
+def categories(char: str) -> set[str]:
+    newest = NEWEST_CATEGORY.match(char)
+    return {
+        str(newest and newest.lastgroup),
+        UTF8PROC.utf8proc_category_string(ord(char)).decode(),
+        unicodedata.category(char),
+    }
 
 
 def library_class(char: str) -> str:
@@ -64,13 +72,16 @@ def library_class(char: str) -> str:
 
 
 def class_differs(char: str, name: str) -> bool:
-    newest = NEWEST_CLASS.match(char)
-    installed = UTF8PROC.utf8proc_category_string(ord(char)).decode()
-    return {name} != {
-        newest.lastgroup if newest else "OTHER",
-        CLASS_OF_CATEGORY.get(installed, "OTHER"),
-        CLASS_OF_CATEGORY.get(unicodedata.category(char), "OTHER"),
-    }
+    classes = {CLASS_OF_CATEGORY.get(category, "OTHER") for category in categories(char)}
+    return classes != {name} and not char.isspace()
+
+
+def library_is_word(char: str) -> bool:
+    return not SINGLE_WORD.encode("a" + char).ids
+
+
+def word_differs(char: str, is_word: bool) -> bool:
+    return {category in WORD_CATEGORIES for category in categories(char)} != {is_word}
 
 
 def library_normalizes(char: str) -> bool:
@@ -113,9 +124,10 @@ def main() -> None:
         table(
             "class_differences",
             library_class,
-            lambda char, name: not char.isspace() and class_differs(char, name),
+            class_differs,
             lambda name: f"CHAR_{name}",
         ),
+        table("word_differences", library_is_word, word_differs, lambda flag: str(flag).lower()),
         table(
             "normalization_differences",
             library_normalizes,

@@ -105,11 +105,9 @@ uint8_t learn_char_traits(uint32_t code) {
 }
 
 bool char_is_word(uint32_t code) {
-    bool is_joiner = code == 0x200C || code == 0x200D;
-    bool is_enclosed_letter = (code >= 0x24B6 && code <= 0x24E9) ||
-                              (code >= 0x1F130 && code <= 0x1F189 && (code - 0x1F130) % 32 < 26);
-    return is_joiner || is_enclosed_letter || char_class(code) == CHAR_LETTER ||
-           category_between(code, UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_NL) ||
+    const Difference *difference = find_difference(word_differences, code);
+    if (difference) return difference->value;
+    return category_between(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_NL) ||
            utf8proc_category((int32_t)code) == UTF8PROC_CATEGORY_PC;
 }
 

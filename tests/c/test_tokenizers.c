@@ -77,7 +77,7 @@ static void check_encoding(Encoder *encoder, const cJSON *expected, bool offsets
     for (size_t i = 0; i < encoding.count; i++)
         assert_int_equal(encoding.type_ids[i], number_at(expected, "type_ids", i));
     const cJSON *windows = json_get(expected, "windows"), *window;
-    cJSON_ArrayForEach(window, windows) {
+    cJSON_ArrayForEach (window, windows) {
         check_window(&encoding, window, texts);
         bool found = false;
         if (stride) assert_ok(encoder_next_window(encoder, &encoding, &found));
@@ -114,11 +114,11 @@ static void check_answers(Arena *arena, const Tokenizer *tokenizer, const char *
     Encoder *encoder = new_encoder(arena, tokenizer);
     const cJSON *encodings = json_get(expected, "encodings"), *item;
     const cJSON *decodings = json_get(expected, "decodings");
-    cJSON_ArrayForEach(item, encodings) {
+    cJSON_ArrayForEach (item, encodings) {
         check_encoding(encoder, item, false);
         check_encoding(encoder, item, true);
     }
-    cJSON_ArrayForEach(item, decodings) {
+    cJSON_ArrayForEach (item, decodings) {
         check_decoding(tokenizer, item, "text", 0);
         check_decoding(tokenizer, item, "without_special", DECODE_SKIP_SPECIAL);
         check_decoding(tokenizer, item, "joined", DECODE_NO_CLEAN_UP);
@@ -185,7 +185,8 @@ TEST(impossible_truncation_is_refused) {
     Encoding encoding;
     bool found;
     EncodeOptions options = {.max_length = 1};
-    assert_fails(encoder_encode(encoder, text, NULL, &options, &encoding), ERR_ARGUMENT, "2 special");
+    assert_fails(encoder_encode(encoder, text, NULL, &options, &encoding), ERR_ARGUMENT,
+                 "2 special");
     options = (EncodeOptions){11, TRUNCATE_ONLY_SECOND};
     assert_fails(encoder_encode(encoder, text, &text, &options, &encoding), ERR_INVALID, "no room");
     options = (EncodeOptions){.max_length = 6, .stride = 4};

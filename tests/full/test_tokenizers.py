@@ -104,7 +104,10 @@ def test_tokenizer_json_alone_is_taken_as_it_is(model, tmp_path):
         ("t5", {"extra_ids": 0}),
         ("t5", {"extra_ids": 2, "additional_special_tokens": ["<extra_id_0>", "<extra_id_1>"]}),
         ("xlm-roberta", {"add_prefix_space": False}),
-        ("xlm-roberta", {"mask_token": {"__type": "AddedToken", "content": "<mask>", "lstrip": True}}),
+        (
+            "xlm-roberta",
+            {"mask_token": {"__type": "AddedToken", "content": "<mask>", "lstrip": True}},
+        ),
     ],
 )
 def test_settings_apply_as_in_transformers(family, config, has_json, tmp_path):

@@ -68,7 +68,7 @@ def test_added_tokens_with_every_flag(family, tmp_path):
     assert_file_is_obeyed(tokenizer, scrambled_texts(2000, pieces), tmp_path)
 
 
-@pytest.mark.parametrize("options", itertools.product([False, True], repeat=4))
+@pytest.mark.parametrize("options", list(itertools.product([False, True], repeat=4)))
 def test_bert_normalizer_options(options, tmp_path):
     tokenizer = reference("bert")
     tokenizer.normalizer = normalizers.BertNormalizer(*options)
