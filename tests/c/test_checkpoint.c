@@ -264,13 +264,14 @@ TEST(cut_files_are_refused_and_damaged_ones_do_no_harm) {
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         Span whole;
         assert_ok(file_map(&arena, files[i], &whole));
-        for (size_t size = 0; size < whole.size; size += whole.size / 40) {
-            assert_int_not_equal(open_and_read(path, (Span){whole.data, size}), OK);
+        for (size_t part = 0; part < 40; part++) {
+            assert_int_not_equal(open_and_read(path, (Span){whole.data, whole.size * part / 40}),
+                                 OK);
             assert_non_null(strstr(error_message(), path));
         }
         for (int round = 0; round < 200; round++) {
             char *bytes = arena_copy(&arena, whole.data, whole.size);
-            bytes[random_bits(&seed) % whole.size] = (char)random_bits(&seed);
+            bytes[random_bits(&seed) * whole.size >> 32] = (char)random_bits(&seed);
             assert_int_not_equal(open_and_read(path, (Span){bytes, whole.size}), ERR_MEMORY);
         }
     }

@@ -50,12 +50,13 @@ TEST(every_line_is_a_text) {
     assert_reads(0, "", "");
     assert_reads(0, "a\n\n b,\"c\" \n", "1[a]2[]3[ b,\"c\" ]");
     assert_reads(0, "\xEF\xBB\xBF{é}\r\nlast", "1[{é}]2[last]");
+    assert_reads(0, "one\rtwo\r", "1[one]2[two]");
+    assert_reads(0, "one\rtwo\nthree", "1[one\rtwo]2[three]");
 }
 
 TEST(other_encodings_are_refused) {
     assert_refused(0, "fine\ncaf\xE9\n", "line 2: byte 4 (0xE9) is not UTF-8");
     assert_refused(1, "\xFF\xFEt", "UTF-16");
-    assert_refused(0, "one\rtwo\r", "carriage return");
     SCOPED_ARENA Arena arena = {0};
     SCOPED_BUFFER Buffer out = {0};
     assert_fails(read_all(&arena, "input", MAGIC("h\0i\0"), 0, &out), ERR_INVALID, "UTF-16");
@@ -102,6 +103,7 @@ TEST(json_lines) {
     assert_reads(2, "\n{\"pair\": \"\\u00e9\\n\", \"Text\": \"\\\\u0000\"}\r\n\n",
                  "2[\\u0000][é\n]");
     assert_refused(1, "{\"text\": \"a\"}\n{\"id\": 1}\n", "line 2: there is no column \"text\"");
+    assert_refused(1, "# mine\n{\"id\": 1, \"text\": \"a\"}\n", "line 2: nothing may stand above");
     assert_refused(1, "{\"text\": null}\n", "line 1: \"text\" must be a string");
     assert_refused(1, "{\"text\": \"a\\uZZZZb\"}\n", "line 1: not valid JSON Lines");
     assert_refused(1, "{\"text\": \"a\"}{\"text\": \"b\"}\n", "line 1: not valid JSON Lines");

@@ -9,7 +9,7 @@ from support.common import sard, sard_error
 NUMBERS = np.arange(24).reshape(2, 3, 4) * 5
 TEXTS = np.array([["é", "", "日本語"], ["a\0b", "😀", "plain"]])
 ARRAYS = {
-    **{code: NUMBERS.astype(code) for code in "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split()},
+    **{np.dtype(code).name: NUMBERS.astype(code) for code in "?bBhHiIlLefd"},
     "big_endian": NUMBERS.astype(">f8"),
     "fortran": np.asfortranarray(NUMBERS.astype("f4")),
     "fortran_matrix": np.asfortranarray(np.arange(70 * 45, dtype=">i2").reshape(70, 45)),
@@ -20,7 +20,6 @@ ARRAYS = {
     "byte_texts": np.char.encode(TEXTS),
     "no_text": np.array(""),
 }
-ARRAYS["bool"] = ARRAYS.pop("?")
 
 
 def save_identity(path, arrays):

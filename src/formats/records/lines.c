@@ -57,11 +57,15 @@ static Status hand_out(LineReader *reader, size_t size, bool terminated, Span *l
     Span mark = MAGIC("\xEF\xBB\xBF");
     if (span_starts_with(*line, mark)) TRY(take_bytes(line, mark.size, &mark));
     while (line->size && line->data[line->size - 1] == '\r') line->size--;
-    TRY(check_text(*line, reader->number));
-    if (reader->number == 1 && !terminated && memchr(line->data, '\r', line->size))
-        return fail(ERR_INVALID, "line 1: the lines end in a carriage return alone: save the file "
-                                 "with Unix or Windows line endings");
-    return OK;
+    return check_text(*line, reader->number);
+}
+
+// Spreadsheets on the Mac can still end lines in a carriage return alone. Only an input with no
+// line feed at all is read so, since elsewhere that would split a row in two.
+static void end_lines_at_returns(LineReader *reader) {
+    for (size_t i = 0; i < reader->bytes.size; i++)
+        if (reader->bytes.data[i] == '\r') reader->bytes.data[i] = '\n';
+    reader->searched = 0;
 }
 
 Status lines_next(LineReader *reader, bool wait, Span *line, LineResult *result) {
@@ -78,6 +82,7 @@ Status lines_next(LineReader *reader, bool wait, Span *line, LineResult *result)
             return held ? hand_out(reader, reader->searched, end != NULL, line) : OK;
         }
         TRY(read_more(reader, wait, &progressed));
+        if (reader->exhausted && reader->number == 0) end_lines_at_returns(reader);
     }
     *result = LINE_NOT_YET;
     return OK;

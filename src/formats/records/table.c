@@ -2,6 +2,7 @@
 
 #include <csv.h>
 
+#include "formats/bytes.h"
 #include "formats/records/lines.h"
 
 enum { MAX_TITLE_LINES = 30, MAX_COLUMNS = 1 << 20 };
@@ -140,7 +141,11 @@ static Status no_header(Table *table) {
             best = dialects[i];
         }
     }
-    TRY(split_alone(&splitter, best, row_cell(&table->titles, best_line)));
+    Span header = row_cell(&table->titles, best_line);
+    if (span_starts_with(header, span_of("{")))
+        return fail(ERR_INVALID, "line %zu: nothing may stand above the first object of JSON Lines",
+                    best_line + 1);
+    TRY(split_alone(&splitter, best, header));
     Status status = row_find_columns(&splitter.row, table->columns, table->indices);
     if (status == OK) return fail(ERR_INVALID, "no line can be told to be the header");
     error_prefix("line %zu", best_line + 1);

@@ -8,7 +8,8 @@
 
 #define HDF5_FUNCTIONS(X)                                                                          \
     X(H5open)                                                                                      \
-    X(H5Eget_auto2) X(H5Eset_auto2) X(H5Fopen) X(H5Lvisit) X(H5Oopen) X(H5Iget_type) X(H5Idec_ref) \
+    X(H5Eget_auto2)                                                                                \
+    X(H5Eset_auto2) X(H5Fopen) X(H5Lvisit) X(H5Oopen) X(H5Iget_type) X(H5Idec_ref)                 \
         X(H5Aexists_by_name) X(H5Dget_offset) X(H5Dget_space) X(H5Dget_type)                       \
             X(H5Sget_simple_extent_ndims) X(H5Sget_simple_extent_dims) X(H5Tget_class)             \
                 X(H5Tget_size) X(H5Tget_order) X(H5Tget_sign) X(H5Tget_ebias)
