@@ -84,6 +84,7 @@ static int by_name(const void *a, const void *b) {
 
 // A name may come twice, as in two shards, only with the same values.
 static Status sort_weights(WeightList *list) {
+    enum { MAX_REPEATS = 100 }; // each costs a comparison of all its elements
     NamedWeight *weights = list->weights.items;
     size_t count = list->weights.count, kept = 0;
     if (count == 0) return fail(ERR_INVALID, "it holds no weights");
@@ -92,6 +93,8 @@ static Status sort_weights(WeightList *list) {
     for (size_t i = 0; i < count; i++) {
         if (kept == 0 || !str_equal(weights[i].name, weights[kept - 1].name))
             weights[kept++] = weights[i];
+        else if (i - kept == MAX_REPEATS)
+            return fail(ERR_UNSUPPORTED, "more than %d names are repeated", MAX_REPEATS);
         else if (!weight_equal(&weights[i].weight, &weights[kept - 1].weight))
             return fail(ERR_INVALID, "it holds two different weights named %s", weights[i].name);
     }

@@ -31,7 +31,7 @@ static Status open_bytes(Arena *arena, Span bytes, const Checkpoint **checkpoint
 
 static void assert_refused(Span bytes, Status status, const char *words) {
     SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *checkpoint;
+    const Checkpoint *checkpoint = NULL;
     assert_fails(open_bytes(&arena, bytes, &checkpoint), status, words);
 }
 
@@ -68,7 +68,7 @@ TEST(every_format_gives_the_same_names_and_values) {
         SAVED "safetensors-shards", SAVED "pytorch-zip", SAVED "pytorch-legacy",
         SAVED "pytorch-shards",     SAVED "keras",       SAVED "keras-shards"};
     SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *expected, *actual;
+    const Checkpoint *expected = NULL, *actual = NULL;
     assert_ok(open_folder(&arena, SAVED "safetensors", &expected));
     assert_int_equal(checkpoint_count(expected), 25);
     assert_null(checkpoint_find(expected, "bert.pooler"));
@@ -85,7 +85,7 @@ TEST(pytorch_views_and_types_are_honoured) {
                                         SAVED "views/protocol-4.pt", SAVED "views/training.pt",
                                         SAVED "views/deflated.pt"};
     SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *expected, *actual;
+    const Checkpoint *expected = NULL, *actual = NULL;
     assert_ok(checkpoint_open_file(&arena, SAVED "views/copies.safetensors", &expected));
     assert_int_equal(checkpoint_find(expected, "bfloat16")->type, TYPE_BFLOAT16);
     for (size_t i = 0; i < COUNT_OF(files); i++) {
@@ -98,7 +98,7 @@ TEST(pytorch_views_and_types_are_honoured) {
 
 TEST(a_pickle_that_needs_code_is_refused_by_name) {
     SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *checkpoint;
+    const Checkpoint *checkpoint = NULL;
     assert_fails(checkpoint_open_file(&arena, SAVED "views/whole-module.pt", &checkpoint),
                  ERR_UNSUPPORTED, "torch.nn.modules.linear.Linear");
     assert_refused(MAGIC("\x80\2cbuiltins\nprint\n)R."), ERR_UNSUPPORTED, "builtins.print");
@@ -126,7 +126,7 @@ static Span legacy_tensor(Arena *arena, int32_t offset, int32_t length, int32_t 
 
 TEST(a_view_stays_inside_its_storage) {
     SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *checkpoint;
+    const Checkpoint *checkpoint = NULL;
     assert_ok(open_bytes(&arena, legacy_tensor(&arena, 1, 1, 1), &checkpoint));
     assert_memory_equal(checkpoint_find(checkpoint, "w")->data, "y", 1);
     assert_refused(legacy_tensor(&arena, 1, 2, 1), ERR_INVALID, "outside its storage");
@@ -137,7 +137,7 @@ TEST(a_view_stays_inside_its_storage) {
 
 TEST(safetensors_may_be_unaligned) {
     SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *checkpoint;
+    const Checkpoint *checkpoint = NULL;
     const char *header = "{\"h\":{\"dtype\":\"F16\",\"shape\":[2],\"data_offsets\":[0,4]}} ";
     assert_ok(open_bytes(&arena, safetensors(&arena, header, MAGIC("\0\x3c\0\xc0")), &checkpoint));
     Weight weight = weight_as_float32(*checkpoint_find(checkpoint, "h"));
@@ -164,7 +164,7 @@ TEST(safetensors_headers_are_checked) {
         const char *header =
             arena_printf(&arena, "{\"w\":{\"dtype\":\"%s\",\"shape\":%s,\"data_offsets\":%s}}",
                          cases[i].type, cases[i].shape, cases[i].offsets);
-        const Checkpoint *checkpoint;
+        const Checkpoint *checkpoint = NULL;
         assert_int_not_equal(
             open_bytes(&arena, safetensors(&arena, header, span_of("1234")), &checkpoint), OK);
         assert_non_null(strstr(error_message(), cases[i].words));
@@ -178,7 +178,7 @@ TEST(other_files_are_told_apart) {
     assert_refused(span_of("version https://git-lfs.github.com/spec/v1\n"), ERR_INVALID, "git lfs");
     assert_refused(span_of("{\"model_type\": \"bert\"}"), ERR_INVALID, "weight_map");
     SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *checkpoint;
+    const Checkpoint *checkpoint = NULL;
     assert_fails(checkpoint_open_file(&arena, SAVED "expected.npz", &checkpoint), ERR_INVALID,
                  "data.pkl");
 }
@@ -187,7 +187,7 @@ TEST(shards_must_exist_inside_the_folder_and_agree) {
     SCOPED_ARENA Arena arena = {0};
     const char *outside = temporary_folder(&arena), *index = "model.safetensors.index.json";
     const char *folder = path_join(&arena, outside, "модель 1");
-    const Checkpoint *checkpoint;
+    const Checkpoint *checkpoint = NULL;
     put(&arena, outside, "secret", one_byte_weight(&arena, "s"));
     put(&arena, folder, "one", one_byte_weight(&arena, "1"));
     assert_fails(open_folder(&arena, folder, &checkpoint), ERR_NOT_FOUND, "no model.safetensors");
@@ -243,7 +243,7 @@ TEST(a_broken_link_is_an_error_even_for_an_optional_file) {
 // Every weight of a file that opens is read, so that the sanitizers see any that lies outside it.
 static Status open_and_read(const char *path, Span bytes) {
     SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *checkpoint;
+    const Checkpoint *checkpoint = NULL;
     assert_ok(file_write(path, bytes));
     TRY(checkpoint_open_file(&arena, path, &checkpoint));
     for (size_t i = 0; i < checkpoint_count(checkpoint); i++) {

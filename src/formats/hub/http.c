@@ -8,13 +8,12 @@
 
 #include "formats/library.h"
 
+// clang-format off
 #define CURL_FUNCTIONS(X)                                                                          \
-    X(curl_global_init)                                                                            \
-    X(curl_easy_init)                                                                              \
-    X(curl_easy_cleanup)                                                                           \
-    X(curl_easy_reset) X(curl_easy_setopt) X(curl_easy_perform) X(curl_easy_getinfo)               \
-        X(curl_easy_strerror) X(curl_url) X(curl_url_set) X(curl_url_get) X(curl_url_cleanup)      \
-            X(curl_free)
+    X(curl_global_init) X(curl_easy_init) X(curl_easy_cleanup) X(curl_easy_reset)                  \
+    X(curl_easy_setopt) X(curl_easy_perform) X(curl_easy_getinfo) X(curl_easy_strerror)            \
+    X(curl_url) X(curl_url_set) X(curl_url_get) X(curl_url_cleanup) X(curl_free)
+// clang-format on
 
 // curl.h wraps these two in macros, which would capture the members' names.
 #undef curl_easy_setopt

@@ -6,13 +6,13 @@
 #include "formats/library.h"
 #include "formats/weights/reader.h"
 
+// clang-format off
 #define HDF5_FUNCTIONS(X)                                                                          \
-    X(H5open)                                                                                      \
-    X(H5Eget_auto2)                                                                                \
-    X(H5Eset_auto2) X(H5Fopen) X(H5Lvisit) X(H5Oopen) X(H5Iget_type) X(H5Idec_ref)                 \
-        X(H5Aexists_by_name) X(H5Dget_offset) X(H5Dget_space) X(H5Dget_type)                       \
-            X(H5Sget_simple_extent_ndims) X(H5Sget_simple_extent_dims) X(H5Tget_class)             \
-                X(H5Tget_size) X(H5Tget_order) X(H5Tget_sign) X(H5Tget_ebias)
+    X(H5open) X(H5Eget_auto2) X(H5Eset_auto2) X(H5Fopen) X(H5Lvisit) X(H5Oopen) X(H5Iget_type)     \
+    X(H5Idec_ref) X(H5Aexists_by_name) X(H5Dget_offset) X(H5Dget_space) X(H5Dget_type)             \
+    X(H5Sget_simple_extent_ndims) X(H5Sget_simple_extent_dims) X(H5Tget_class) X(H5Tget_size)      \
+    X(H5Tget_order) X(H5Tget_sign) X(H5Tget_ebias)
+// clang-format on
 
 // Each series has its own interface, so the library must be of the headers' series.
 #if H5_VERSION_GE(2, 0, 0)

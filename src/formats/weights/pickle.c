@@ -3,7 +3,7 @@
 #include "formats/bytes.h"
 
 // A tensor takes about forty.
-enum { MAX_OPCODES = 4 * 1000 * 1000 };
+enum { MAX_OPCODES = 1000 * 1000 };
 
 // Python's names, for what protocols 2 to 5 use.
 enum {
