@@ -21,7 +21,7 @@
 #include <simde/x86/avx512/storeu.h>
 // Version 0.7.4 gives this alias the wrong parameters.
 #undef _mm512_madd_epi16
-#define _mm512_madd_epi16 simde_mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16 // NOLINT(bugprone-reserved-identifier)
 #endif
 
 enum { LANES = 16, PANEL_VECTORS = 4 };

@@ -5,7 +5,6 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
-
 from support.common import assert_equal, sard, sard_error, sard_json
 
 
