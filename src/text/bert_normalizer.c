@@ -14,7 +14,7 @@ typedef struct Decomposed {
 
 // What a character turns into, unless that depends on its neighbours.
 typedef struct KnownCharacter {
-    uint32_t key;
+    uint32_t key; // the character plus one
     uint8_t size;
     char bytes[11];
 } KnownCharacter;
@@ -103,8 +103,6 @@ static Status normalize_stretch(BertOptions options, BertScratch *scratch, Trace
                                 size_t *at, TextBuffer *out) {
     if (!scratch->known)
         TRY_ALLOC(scratch->known = mem_zalloc(KNOWN_CHARACTERS, sizeof *scratch->known));
-    uint32_t variant = 1U << 31 | options.clean << 24 | options.space_chinese << 25 |
-                       options.strip_accents << 26 | options.lowercase << 27;
     size_t start = *at, out_start = out->bytes.count, end = start;
     while (end < text.size && !is_printable_ascii(text.data[end])) end++;
     *at = end;
@@ -112,7 +110,7 @@ static Status normalize_stretch(BertOptions options, BertScratch *scratch, Trace
     for (size_t from = start, to = start; to < end && !movable; from = to) {
         uint32_t code = utf8_next(text.data, &to);
         KnownCharacter *known = &scratch->known[code % KNOWN_CHARACTERS];
-        if (known->key == (variant | code)) {
+        if (known->key == code + 1) {
             TRY(text_reserve(out, sizeof known->bytes));
             memcpy(text_end(out), known->bytes, sizeof known->bytes);
             text_commit(out, known->size, traced_origin(text, from));
@@ -122,7 +120,7 @@ static Status normalize_stretch(BertOptions options, BertScratch *scratch, Trace
         TRY(normalize_fully(options, scratch, traced_slice(text, from, to), out, &movable));
         size_t size = out->bytes.count - before;
         if (movable || size > sizeof known->bytes) continue;
-        *known = (KnownCharacter){variant | code, (uint8_t)size};
+        *known = (KnownCharacter){code + 1, (uint8_t)size};
         memcpy(known->bytes, out->bytes.items + before, size);
     }
     if (!movable) return OK;

@@ -7,7 +7,7 @@ typedef struct {
     bool clean, space_chinese, strip_accents, lowercase;
 } BertOptions;
 
-// Zeroed is empty.
+// Zeroed is empty. It serves one set of options.
 typedef struct {
     struct KnownCharacter *known;
     ARRAY(struct Decomposed) characters;

@@ -4,7 +4,7 @@
 #include "text/unicode.h"
 
 enum {
-    LONGEST_REPLACEMENT = 255,
+    LONGEST_REPLACEMENT = 64,
     // A longer grapheme is looked up character by character.
     LONGEST_WHOLE_GRAPHEME = 5,
 };

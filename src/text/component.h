@@ -32,3 +32,7 @@ static inline Status require_text(const cJSON *component, const char *key, const
     TRY(json_string(component, key, &value));
     return str_equal(value, supported) ? OK : unsupported_setting(component_type(component), key);
 }
+
+static inline const char *spell_flag(bool flag) {
+    return flag ? "true" : "false";
+}

@@ -46,10 +46,6 @@ static Status parse_buffer(Arena *arena, const Buffer *text, const cJSON **json)
     return OK;
 }
 
-static const char *spell(bool flag) {
-    return flag ? "true" : "false";
-}
-
 static Status spell_wordpiece(const Tokenizer *tokenizer, Buffer *out) {
     bool lowercase = true, chinese = true;
     TRY(json_bool(tokenizer->config, "do_lower_case", &lowercase));
@@ -62,7 +58,7 @@ static Status spell_wordpiece(const Tokenizer *tokenizer, Buffer *out) {
                   "\"pre_tokenizer\":{\"type\":\"BertPreTokenizer\"},"
                   "\"decoder\":{\"type\":\"WordPiece\",\"prefix\":\"##\",\"cleanup\":true},"
                   "\"model\":{\"unk_token\":",
-                  spell(chinese), spell(strip_accents), spell(lowercase));
+                  spell_flag(chinese), spell_flag(strip_accents), spell_flag(lowercase));
     const char *unknown = tokenizer->named_tokens[UNK];
     json_append_string(out, span_of(unknown ? unknown : "[UNK]"));
     return buffer_printf(out, "}}");
@@ -74,8 +70,8 @@ static Status spell_bpe(const Tokenizer *tokenizer, Buffer *out) {
     const char *stage = "\"%s\":{\"type\":\"ByteLevel\",\"add_prefix_space\":%s,"
                         "\"trim_offsets\":true,\"use_regex\":true}%c";
     buffer_printf(out, "{");
-    buffer_printf(out, stage, "pre_tokenizer", spell(adds_space), ',');
-    return buffer_printf(out, stage, "decoder", spell(true), '}');
+    buffer_printf(out, stage, "pre_tokenizer", spell_flag(adds_space), ',');
+    return buffer_printf(out, stage, "decoder", spell_flag(true), '}');
 }
 
 static Status spell_unigram(const Family *family, const Contents *contents,
@@ -177,8 +173,8 @@ static Status spell_roberta(const Tokenizer *tokenizer, const cJSON *settings, B
         json_append_string(out, span_of(token));
         buffer_printf(out, ",%d]", tokenizer_id(tokenizer, span_of(token)));
     }
-    return buffer_printf(out, ",\"trim_offsets\":%s,\"add_prefix_space\":%s}", spell(trims),
-                         spell(adds_space));
+    return buffer_printf(out, ",\"trim_offsets\":%s,\"add_prefix_space\":%s}", spell_flag(trims),
+                         spell_flag(adds_space));
 }
 
 static Status spell_gpt2(const Tokenizer *tokenizer, const char *const ends[2], Buffer *out) {

@@ -31,7 +31,8 @@ static Status add_template_item(Filler filler, const cJSON *item, const cJSON *s
     if (sequence)
         return add_item(filler, (LayoutItem){0, (int8_t)str_equal(name, "B"), (uint8_t)type});
     const cJSON *ids = json_get(json_get(specials, name), "ids"), *id;
-    if (!ids) return fail(ERR_INVALID, "a template names the unknown special token \"%s\"", name);
+    if (!ids || !ids->child)
+        return fail(ERR_INVALID, "a template names the unknown special token \"%s\"", name);
     cJSON_ArrayForEach (id, ids) TRY(add_special(filler, id, (uint8_t)type));
     return OK;
 }

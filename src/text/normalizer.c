@@ -21,10 +21,7 @@ static Status parse_replace(const cJSON *json, Span *replacement) {
     return utf8_count(*replacement) > 1 ? unsupported_setting("Replace", "content") : OK;
 }
 
-static Status parse_step(Arena *arena, const cJSON *json, Normalizer *normalizer) {
-    if (normalizer->count == COUNT_OF(normalizer->steps))
-        return fail(ERR_UNSUPPORTED, "more than %zu normalizers", normalizer->count);
-    NormalizerStep *step = &normalizer->steps[normalizer->count++];
+static Status parse_step(Arena *arena, const cJSON *json, NormalizerStep *step) {
     if (component_is(json, "BertNormalizer")) {
         step->kind = NORMALIZE_BERT;
         return parse_bert(json, &step->bert);
@@ -45,11 +42,22 @@ static Status parse_step(Arena *arena, const cJSON *json, Normalizer *normalizer
     return parse_replace(json, &step->for_spaces);
 }
 
+static Status add_step(Arena *arena, const cJSON *json, Normalizer *normalizer) {
+    NormalizerStep step = {0};
+    TRY(parse_step(arena, json, &step));
+    for (size_t i = 0; i < normalizer->count; i++)
+        if (normalizer->steps[i].kind == step.kind)
+            return fail(ERR_UNSUPPORTED, "unsupported normalizer: a second %s",
+                        component_type(json));
+    normalizer->steps[normalizer->count++] = step;
+    return OK;
+}
+
 Status normalizer_parse(Arena *arena, const cJSON *json, Normalizer *normalizer) {
     *normalizer = (Normalizer){0};
-    if (!component_is(json, "Sequence")) return json ? parse_step(arena, json, normalizer) : OK;
+    if (!component_is(json, "Sequence")) return json ? add_step(arena, json, normalizer) : OK;
     const cJSON *steps = json_get(json, "normalizers"), *step;
-    cJSON_ArrayForEach (step, steps) TRY(parse_step(arena, step, normalizer));
+    cJSON_ArrayForEach (step, steps) TRY(add_step(arena, step, normalizer));
     return OK;
 }
 

@@ -5,8 +5,11 @@
 #include "text/bert_normalizer.h"
 #include "text/character_map.h"
 
+typedef enum { NORMALIZE_BERT, NORMALIZE_MAP, NORMALIZE_STRIP, NORMALIZE_SPACES } NormalizerKind;
+enum { NORMALIZER_KIND_COUNT = NORMALIZE_SPACES + 1 };
+
 typedef struct {
-    enum { NORMALIZE_BERT, NORMALIZE_MAP, NORMALIZE_STRIP, NORMALIZE_SPACES } kind;
+    NormalizerKind kind;
     union {
         BertOptions bert;
         CharacterMap map;
@@ -17,12 +20,13 @@ typedef struct {
     };
 } NormalizerStep;
 
+// Each kind comes once at most, which bounds how much a text can grow.
 typedef struct {
-    NormalizerStep steps[8];
+    NormalizerStep steps[NORMALIZER_KIND_COUNT];
     size_t count;
 } Normalizer;
 
-// Zeroed is empty.
+// Zeroed is empty. It serves one normalizer.
 typedef struct {
     TextBuffer buffers[2];
     BertScratch bert;

@@ -66,7 +66,7 @@ static Status add_if_new(Gatherer gatherer, AddedToken token) {
     return add(gatherer, token);
 }
 
-static const cJSON *extra_tokens(const cJSON *object) {
+const cJSON *extra_tokens(const cJSON *object) {
     const cJSON *list = json_get(object, "extra_special_tokens");
     return cJSON_IsArray(list) && list->child ? list
                                               : json_get(object, "additional_special_tokens");
@@ -160,12 +160,17 @@ static Status add_named(Gatherer gatherer, bool builds) {
     return OK;
 }
 
+static bool is_own_name(const char *key) {
+    for (NamedToken name = 0; name < NAMED_TOKEN_COUNT; name++)
+        if (str_equal(key, named_token_keys[name])) return false;
+    return str_ends_with(key, "_token");
+}
+
 // Those that a model names itself, such as "image_token".
-static Status add_own_named(Gatherer gatherer) {
-    const cJSON *config = gatherer.settings->config, *item;
+static Status add_own_named(Gatherer gatherer, const cJSON *config) {
+    const cJSON *item;
     cJSON_ArrayForEach (item, config) {
-        if (item->string && str_ends_with(item->string, "_token") && cJSON_IsString(item) &&
-            !cJSON_GetObjectItemCaseSensitive(gatherer.settings->special_map, item->string))
+        if (is_own_name(item->string) && (cJSON_IsString(item) || json_get(item, "content")))
             TRY(add_special(gatherer, item));
     }
     const cJSON *named = json_get(config, "extra_special_tokens");
@@ -197,7 +202,8 @@ Status add_listed_tokens(const TokenSettings *settings, const Contents *contents
     Gatherer gatherer = {settings, contents, tokenizer};
     TRY(add_numbered(gatherer, builds));
     TRY(add_named(gatherer, builds));
-    TRY(add_own_named(gatherer));
+    TRY(add_own_named(gatherer, settings->config));
+    TRY(add_own_named(gatherer, settings->special_map));
     const cJSON *in_config = extra_tokens(settings->config), *item;
     const cJSON *in_map = in_config ? json_get(settings->special_map, "extra_special_tokens")
                                     : extra_tokens(settings->special_map);

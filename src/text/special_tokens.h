@@ -11,6 +11,9 @@ typedef struct {
     const Family *family;      // it supplies the names that the files leave out
 } TokenSettings;
 
+// The list of special tokens that have no names, under either of its keys; or NULL.
+const cJSON *extra_tokens(const cJSON *object);
+
 // Sets tokenizer->named_tokens.
 Status name_special_tokens(const TokenSettings *settings, const Contents *contents,
                            Tokenizer *tokenizer);

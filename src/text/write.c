@@ -1,9 +1,6 @@
 // Writes tokenizer.json and tokenizer_config.json.
-#include "text/parts.h"
-
-static const char *spell(bool flag) {
-    return flag ? "true" : "false";
-}
+#include "text/component.h"
+#include "text/special_tokens.h"
 
 // Appends a comma and one member.
 static Status write_member(Buffer *out, const char *key, const cJSON *value) {
@@ -19,8 +16,8 @@ static void write_added_fields(Buffer *out, const AddedToken *token) {
     json_append_string(out, span_of(token->content));
     buffer_printf(
         out, ",\"single_word\":%s,\"lstrip\":%s,\"rstrip\":%s,\"normalized\":%s,\"special\":%s}",
-        spell(token->single_word), spell(token->lstrip), spell(token->rstrip),
-        spell(token->normalized), spell(token->special));
+        spell_flag(token->single_word), spell_flag(token->lstrip), spell_flag(token->rstrip),
+        spell_flag(token->normalized), spell_flag(token->special));
 }
 
 static void write_token_ids(Buffer *out, const Vocabulary *vocabulary) {
@@ -112,17 +109,11 @@ static Status write_tokenizer_json(const Tokenizer *tokenizer, Buffer *out) {
 }
 
 static Status write_config(const Tokenizer *tokenizer, Buffer *out) {
-    static const char *const kept_settings[] = {"do_lower_case",
-                                                "tokenize_chinese_chars",
-                                                "strip_accents",
-                                                "add_prefix_space",
-                                                "trim_offsets",
-                                                "extra_ids",
-                                                "split_special_tokens",
-                                                "model_input_names",
-                                                "additional_special_tokens",
-                                                "clean_up_tokenization_spaces",
-                                                CLEAN_UP_BPE_KEY};
+    static const char *const kept_settings[] = {
+        "do_lower_case",        "tokenize_chinese_chars", "strip_accents",
+        "add_prefix_space",     "trim_offsets",           "extra_ids",
+        "split_special_tokens", "model_input_names",      "clean_up_tokenization_spaces",
+        CLEAN_UP_BPE_KEY};
     const TokenizerInfo *info = &tokenizer->info;
     buffer_printf(out,
                   "{\"tokenizer_class\":\"%s\",\"truncation_side\":\"%s\",\"padding_side\":\"%s\"",
@@ -133,9 +124,11 @@ static Status write_config(const Tokenizer *tokenizer, Buffer *out) {
         const cJSON *value = json_get(tokenizer->config, kept_settings[i]);
         if (value) TRY(write_member(out, kept_settings[i], value));
     }
+    // Under its older key, which transformers 4 and 5 both read.
+    const cJSON *extras = extra_tokens(tokenizer->config);
+    if (extras) TRY(write_member(out, "additional_special_tokens", extras));
     for (NamedToken name = 0; name < NAMED_TOKEN_COUNT; name++) {
         const char *token = tokenizer->named_tokens[name];
-        if (!token && !cJSON_HasObjectItem(tokenizer->config, named_token_keys[name])) continue;
         buffer_printf(out, ",\"%s\":%s", named_token_keys[name], token ? "" : "null");
         if (token) json_append_string(out, span_of(token));
     }
