@@ -85,8 +85,8 @@ Status character_map_parse(Arena *arena, Span base64, CharacterMap *map) {
     }
     if (!sound || !replacements_are_sound(map->replacements))
         return fail(ERR_INVALID, "the precompiled character map is damaged");
-    for (char byte = ' '; byte <= '~'; byte++)
-        if (find_rule(map, (Span){&byte, 1})) map->keeps_ascii = false;
+    for (int byte = ' '; byte <= '~'; byte++)
+        if (find_rule(map, (Span){&(char){(char)byte}, 1})) map->keeps_ascii = false;
     return OK;
 }
 
