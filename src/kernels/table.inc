@@ -8,8 +8,8 @@
 // Constant arguments specialise a body only where it is inlined, and arrays of vectors stay in
 // registers only when their loops are unrolled.
 #define INLINE static inline __attribute__((always_inline))
-#ifdef SARD_EMULATE_AVX512
-#define UNROLL // unrolled emulation takes minutes to compile
+#if defined(SARD_EMULATE_AVX512) || defined(__SANITIZE_ADDRESS__)
+#define UNROLL // these test builds would take far longer to compile
 #else
 #define UNROLL _Pragma("GCC unroll 24")
 #endif
