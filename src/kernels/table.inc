@@ -6,11 +6,13 @@
 #include "kernels/kernels.h"
 
 // Constant arguments specialise a body only where it is inlined, and arrays of vectors stay in
-// registers only when their loops are unrolled.
-#define INLINE static inline __attribute__((always_inline))
+// registers only when their loops are unrolled. Emulated and sanitized builds do without both,
+// which would take them minutes to compile.
 #if defined(SARD_EMULATE_AVX512) || defined(__SANITIZE_ADDRESS__)
-#define UNROLL // these test builds would take far longer to compile
+#define INLINE static inline
+#define UNROLL
 #else
+#define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 24")
 #endif
 
