@@ -38,6 +38,11 @@ Status operator_bind(const Node *node, Arena *arena, const Operator **op, const 
     return status;
 }
 
+bool op_passes_cache(const OpCall *call, int input) {
+    (void)call, (void)input;
+    return true;
+}
+
 static Status check_sized(const Tensor *output) {
     if (tensor_is_sized(output)) return OK;
     return fail(ERR_INVALID, "the inputs give it the impossible shape %s", shape_text(output).text);

@@ -128,3 +128,13 @@ static inline Weight op_view(const OpCall *call, int index) {
     if (call->constants && call->constants[index]) return call->constants[index]->weight;
     return weight_dense(input->type, input->rank, input->dims, input->data);
 }
+
+// In `run` of an operator that OP_ALLOCATES: gives a described output an input's data.
+static inline void op_share(const OpCall *call, const Tensor *input, Tensor *output) {
+    output->data = input->data;
+    output->owner = input->owner;
+    call->host->retain(call->host, output);
+}
+
+// A takes_cache for operators that only hand their inputs on.
+bool op_passes_cache(const OpCall *call, int input);

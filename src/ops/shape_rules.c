@@ -113,21 +113,21 @@ Status require_broadcasts_to(const Tensor *tensor, const Tensor *target, const c
                 shape_text(tensor).text, shape_text(target).text);
 }
 
-bool int_list_is_known(const IntList *list) {
+bool short_list_is_known(const ShortList *list) {
     for (int i = 0; i < list->count; i++)
         if (dim_is_symbolic(list->items[i])) return false;
     return list->count != COUNT_UNKNOWN;
 }
 
-static Status set_list_count(IntList *list, const char *name, size_t count) {
-    if (count > MAX_INT_LIST)
+static Status set_list_count(ShortList *list, const char *name, size_t count) {
+    if (count > MAX_SHORT_LIST)
         return fail(ERR_UNSUPPORTED, "'%s' has %zu entries; the limit is %d axes", name, count,
                     MAX_RANK);
     list->count = (int)count;
     return OK;
 }
 
-Status int_list_from_tensor(const Tensor *tensor, const char *name, IntList *list) {
+Status short_list_from_tensor(const Tensor *tensor, const char *name, ShortList *list) {
     list->given = tensor != NULL;
     list->count = 0;
     if (!tensor) return OK;
@@ -141,7 +141,15 @@ Status int_list_from_tensor(const Tensor *tensor, const char *name, IntList *lis
     return OK;
 }
 
-Status int_list_from_attribute(const Node *node, const char *name, IntList *list) {
+Status short_list_of_sizes(const Tensor *tensor, const char *name, ShortList *list) {
+    TRY(short_list_from_tensor(tensor, name, list));
+    for (int i = 0; i < list->count; i++)
+        if (list->items[i] < 0 && !dim_is_symbolic(list->items[i]))
+            return fail(ERR_INVALID, "size %" PRId64 " in %s is negative", list->items[i], name);
+    return check_result_rank(list->count);
+}
+
+Status short_list_from_attribute(const Node *node, const char *name, ShortList *list) {
     const Attribute *attribute = node_attribute(node, name, ATTRIBUTE_INTS);
     list->given = attribute != NULL;
     TRY(set_list_count(list, name, attribute ? attribute->count : 0));
@@ -149,20 +157,20 @@ Status int_list_from_attribute(const Node *node, const char *name, IntList *list
     return OK;
 }
 
-Status int_list_by_opset(const OpCall *call, const char *name, int input, int input_since,
-                         IntList *list) {
+Status short_list_by_opset(const OpCall *call, const char *name, int input, int input_since,
+                           ShortList *list) {
     const Node *node = call->node;
     if (node->opset < input_since) {
         if (op_input(call, input))
             return fail(ERR_INVALID, "'%s' is an attribute before opset %d", name, input_since);
-        return int_list_from_attribute(node, name, list);
+        return short_list_from_attribute(node, name, list);
     }
     if (node_attribute(node, name, ATTRIBUTE_INTS))
         return fail(ERR_INVALID, "'%s' is an input from opset %d on", name, input_since);
-    return int_list_from_tensor(op_input(call, input), name, list);
+    return short_list_from_tensor(op_input(call, input), name, list);
 }
 
-Status int_list_axis_mask(const IntList *axes, int rank, unsigned *mask) {
+Status short_list_axis_mask(const ShortList *axes, int rank, unsigned *mask) {
     *mask = 0;
     for (int i = 0; i < axes->count; i++) {
         int axis;

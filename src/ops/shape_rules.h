@@ -60,25 +60,27 @@ Status require_broadcasts_to(const Tensor *tensor, const Tensor *target, const c
 
 // ---- Short lists of integers: axes, shapes, pads
 
-enum { MAX_INT_LIST = 2 * MAX_RANK, COUNT_UNKNOWN = -1 };
+enum { MAX_SHORT_LIST = 2 * MAX_RANK, COUNT_UNKNOWN = -1 };
 
 typedef struct {
     bool given; // when not, it is empty
     int count;  // may be COUNT_UNKNOWN before a run
     // Before a run these may be symbols, and are DIM_UNKNOWN where the input has no data.
-    int64_t items[MAX_INT_LIST];
-} IntList;
+    int64_t items[MAX_SHORT_LIST];
+} ShortList;
 
 // Whether the count is known and no item is symbolic.
-bool int_list_is_known(const IntList *list);
+bool short_list_is_known(const ShortList *list);
 // From an int32 or int64 tensor of at most one axis, or NULL.
-Status int_list_from_tensor(const Tensor *tensor, const char *name, IntList *list);
-Status int_list_from_attribute(const Node *node, const char *name, IntList *list);
+Status short_list_from_tensor(const Tensor *tensor, const char *name, ShortList *list);
+// The same for sizes: at most MAX_RANK of them, and none negative.
+Status short_list_of_sizes(const Tensor *tensor, const char *name, ShortList *list);
+Status short_list_from_attribute(const Node *node, const char *name, ShortList *list);
 // From attribute `name` before opset `input_since`, and from that input afterwards.
-Status int_list_by_opset(const OpCall *call, const char *name, int input, int input_since,
-                         IntList *list);
+Status short_list_by_opset(const OpCall *call, const char *name, int input, int input_since,
+                           ShortList *list);
 // A known list of axes as one bit each. Refuses an axis that is repeated or out of range.
-Status int_list_axis_mask(const IntList *axes, int rank, unsigned *mask);
+Status short_list_axis_mask(const ShortList *axes, int rank, unsigned *mask);
 
 // An element of an int32 or int64 tensor.
 static inline int64_t tensor_index_at(const Tensor *tensor, size_t i) {
