@@ -34,7 +34,7 @@ static void *add_chunk(Arena *arena, size_t bytes) {
 void *arena_alloc(Arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (!size_mul(count, size, &bytes) || bytes > PTRDIFF_MAX) return mem_alloc(count, size);
-    if (bytes >= CHUNK_SIZE / 4) return add_chunk(arena, bytes);
+    if (CHUNK_SIZE == 0 || bytes > CHUNK_SIZE / 4) return add_chunk(arena, bytes);
     bytes = round_up(MAX(bytes, 1), _Alignof(max_align_t));
     if (bytes > arena->left) {
         char *fresh = add_chunk(arena, CHUNK_SIZE);
