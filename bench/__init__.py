@@ -1,0 +1,1 @@
+"""Times sard beside its peers. docs/performance.md describes the method."""

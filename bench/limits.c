@@ -1,0 +1,70 @@
+// Prints this machine's limits on all of its processors, as JSON: float32 operations a second, and
+// bytes a second read from memory. Build it for the machine, with contraction into FMA.
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#if defined(__AVX512F__)
+enum { VECTOR_BYTES = 64 };
+#elif defined(__AVX__)
+enum { VECTOR_BYTES = 32 };
+#else
+enum { VECTOR_BYTES = 16 };
+#endif
+
+typedef float Vector __attribute__((vector_size(VECTOR_BYTES)));
+
+enum { SUMS = 12, STEPS = 1 << 25, STREAMS = 4, MEMORY_BYTES = 1 << 29, ATTEMPTS = 7 };
+
+static volatile float opaque = 0.5F; // keeps the compiler from solving the loops
+
+// Enough independent sums to hide the latency of a multiply-add.
+static double multiply(void) {
+    Vector sums[SUMS], factor = (Vector){0} + opaque;
+    for (int i = 0; i < SUMS; i++) sums[i] = factor * opaque;
+    for (int step = 0; step < STEPS; step++) {
+#pragma GCC unroll 12
+        for (int i = 0; i < SUMS; i++) sums[i] = sums[i] * factor + factor;
+    }
+    for (int i = 1; i < SUMS; i++) sums[0] += sums[i];
+    volatile Vector result = sums[0];
+    (void)result;
+    return 2.0 * STEPS * SUMS * VECTOR_BYTES / sizeof(float);
+}
+
+static const Vector *memory;
+
+static double read_share(void) {
+    size_t length = MEMORY_BYTES / VECTOR_BYTES / STREAMS / (size_t)omp_get_num_threads();
+    const Vector *share = memory + length * STREAMS * (size_t)omp_get_thread_num();
+    Vector sum = {0};
+    for (size_t i = 0; i < length; i++)
+        sum += (share[i] + share[length + i]) + (share[2 * length + i] + share[3 * length + i]);
+    volatile Vector result = sum;
+    (void)result;
+    return (double)length * STREAMS * VECTOR_BYTES;
+}
+
+static double best_rate(double (*work)(void)) {
+    double best = 0;
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        double done = 0, start = omp_get_wtime();
+#pragma omp parallel reduction(+ : done)
+        done += work();
+        double rate = done / (omp_get_wtime() - start);
+        if (rate > best) best = rate;
+    }
+    return best;
+}
+
+int main(void) {
+    void *block = aligned_alloc(1 << 21, MEMORY_BYTES);
+    if (!block) return 1;
+    madvise(block, MEMORY_BYTES, MADV_HUGEPAGE);
+    memory = memset(block, 0x3c, MEMORY_BYTES);
+    printf("{\"float32\": %g, \"bandwidth\": %g}\n", best_rate(multiply), best_rate(read_share));
+    free(block);
+    return 0;
+}
