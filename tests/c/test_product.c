@@ -147,7 +147,7 @@ TEST(integer_sums_are_exact) {
         int16_t *panels = guarded_bytes(&arena, right_count * 4);
         uint32_t *out = guarded_bytes(&arena, sizes.rows * sizes.columns * 4);
         for (size_t i = 0; i < sizes.rows * sizes.depth * 2; i++)
-            left[i] = i % 3 ? INT16_MIN : (int16_t)random_bits(&seed);
+            left[i] = (int16_t)(i % 3 ? -INT16_MAX : random_float(&seed) * INT16_MAX);
         for (size_t i = 0; i < right_count * 2; i++)
             panels[i] = i % 5 ? (int16_t)random_bits(&seed) : INT16_MIN;
         Product product = {(float *)left, sizes.depth,  {.panels = (float *)panels},
