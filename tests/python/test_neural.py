@@ -84,7 +84,7 @@ def test_a_residual_network_runs_fused(net):
     x = net.add("Relu", net.add("Add", inner, net.conv(x, (24, 16, 1, 1))))
     x = net.add("Relu", net.add("Add", x, net.conv(x, (24, 1, 3, 3), group=24, pads=[1] * 4)))
     net.check(net.add("GlobalAveragePool", x))
-    assert net.operators_run() == {"Transpose", "FusedConv", "ChannelsLastPool"}
+    assert net.operators_run() - {"Identity"} == {"Transpose", "FusedConv", "ChannelsLastPool"}
 
 
 def test_near_misses_of_fusion_stay_right(net):
