@@ -1,0 +1,100 @@
+"""Holding sard to ONNX Runtime on one file, and seeing what it fused."""
+
+import numpy as np
+import onnxruntime
+
+from support.common import assert_equal, sard_json
+from support.library import Model
+
+PADDINGS = {"right": slice(-2, None), "left": slice(0, 2), "interior": slice(1, 3)}
+# Batch, new tokens, cached tokens and padding.
+CASES = [(1, 1, 0, None), (1, 1, 6, None), (2, 5, 0, None)] + [
+    case for padding in PADDINGS for case in [(3, 19, 0, padding), (2, 1, 5, padding)]
+]
+
+
+def reference_session(path):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(path, options)
+
+
+def padded_mask(batch, length, padding):
+    """The last row is padded, where it has the room."""
+    mask = np.ones((batch, length), np.int64)
+    if padding and length > 3:
+        mask[-1, PADDINGS[padding]] = 0
+    return mask
+
+
+def transformer_inputs(session, batch, length, past, padding):
+    """Inputs for an encoder or a decoder that has Optimum's names."""
+    random = np.random.default_rng(batch * length + past)
+    ports = {port.name: port for port in session.get_inputs()}
+    if not any(name.startswith("past") for name in ports):
+        length, past = length + past, 0
+    source = 7
+    known = {
+        "input_ids": random.integers(3, 30, (batch, length)),
+        "token_type_ids": random.integers(0, 2, (batch, length)),
+        "position_ids": np.tile(np.arange(past, past + length), (batch, 1)),
+        "attention_mask": padded_mask(batch, past + length, padding),
+        "encoder_attention_mask": padded_mask(batch, source, padding),
+        "use_cache_branch": np.array([past > 0]),
+    }
+    for name in sorted(ports.keys() - known.keys()):
+        shape = [batch, *ports[name].shape[1:]]
+        shape[-2] = source if "encoder" in name else past
+        known[name] = random.standard_normal(shape, np.float32)
+    return {name: known[name] for name in ports}
+
+
+def assert_same_outputs(actual, session, inputs):
+    names = [port.name for port in session.get_outputs()]
+    for name, expected in zip(names, session.run(None, inputs), strict=True):
+        assert actual[name].dtype == expected.dtype
+        assert_equal(actual[name], expected)
+
+
+def assert_runs_like_reference(path, cases):
+    """With rewrites on and off. `cases` makes a list of inputs for the reference's session."""
+    session = reference_session(path)
+    with Model(path) as model:
+        for inputs in cases(session):
+            for rewrites in (True, False):
+                assert_same_outputs(model.run(inputs, rewrites=rewrites), session, inputs)
+
+
+def transformer_cases(session):
+    return [transformer_inputs(session, *case) for case in CASES]
+
+
+def planned(path):
+    """How often each operator runs once the file is rewritten."""
+    (summary,) = sard_json("inspect", path)
+    return {**summary["fused"], **summary["unfused"]}
+
+
+def assert_fully_fused(path, attentions, is_encoder):
+    counts = planned(path)
+    assert not counts.keys() & {"Softmax", "Erf", "Tanh", "ReduceMean", "Pow", "MatMul"}, counts
+    if is_encoder:
+        # Only the planner's fast path has this operator, and a position bias the one Transpose.
+        assert counts.get("PackedAttention") == attentions, counts
+        assert counts.get("Transpose", 0) <= 1, counts
+    else:
+        assert counts.get("Attention", 0) + counts.get("PackedAttention", 0) == attentions, counts
+
+
+def assert_as_accurate_as_reference(quantized, original):
+    """The distance from float32, over all cases, is at most 1.2 times ONNX Runtime's."""
+    exact, reference = reference_session(original), reference_session(quantized)
+    errors = np.zeros(3)
+    with Model(quantized) as model:
+        for inputs in transformer_cases(exact):
+            name = exact.get_outputs()[0].name
+            results = [model.run(inputs, rewrites=rewrites)[name] for rewrites in (True, False)]
+            results.append(reference.run([name], inputs)[0])
+            errors += [np.square(result - exact.run([name], inputs)[0]).sum() for result in results]
+    assert np.sqrt(errors[:2].max() / errors[2]) <= 1.2
