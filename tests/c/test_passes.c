@@ -4,7 +4,7 @@
 #include "passes/match.h"
 #include "passes/prune.h"
 #include "passes/simplify.h"
-#include "testing.h"
+#include "support/testing.h"
 
 static Builder start(Model **model) {
     assert_ok(model_create(model));
