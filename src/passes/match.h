@@ -1,7 +1,7 @@
 // Finds small trees of standard nodes by their structure.
 //
 //     enum { X, BIAS };
-//     static const Pattern *const BIASED_RELU = OP("Relu", OP("Add", ANY(X), CONSTANT(BIAS)));
+//     static const Pattern BIASED_RELU[] = PATTERN(OP("Relu", OP("Add", ANY(X), CONSTANT(BIAS))));
 //     Match match;
 //     if (match_pattern(BIASED_RELU, node->outputs[0], &match)) ... match.values[BIAS] ...
 //
@@ -30,6 +30,15 @@ typedef struct Pattern {
     float number;
     const struct Pattern *parts[MAX_PATTERN_PARTS];
 } Pattern;
+
+// Initialises a named pattern from one or more alternatives. Name the parts of a deep one, since
+// static analysis takes exponential time over nesting.
+#define PATTERN(...)                                                                               \
+    {                                                                                              \
+        {                                                                                          \
+            PATTERN_EITHER, .parts = { __VA_ARGS__ }                                               \
+        }                                                                                          \
+    }
 
 // The first output of such a node.
 #define OP(name, ...) (&(const Pattern){PATTERN_OP, .op_type = (name), .parts = {__VA_ARGS__}})

@@ -128,8 +128,9 @@ TEST(an_if_on_a_constant_becomes_its_branch) {
     emit_output(&no, binary(&no, "Mul", x, emit_float(&no, 3)), NULL, NULL);
     Value *width = binary(&b, "Gather", unary(&b, "Shape", x), emit_int(&b, 2));
     Value *condition = binary(&b, "Less", width, emit_int(&b, 8));
-    finish(&b, emit(&b, "If", VALUES(condition),
-                    ATTRS(GRAPH_ATTR("then_branch", yes.graph), GRAPH_ATTR("else_branch", no.graph))));
+    finish(&b,
+           emit(&b, "If", VALUES(condition),
+                ATTRS(GRAPH_ATTR("then_branch", yes.graph), GRAPH_ATTR("else_branch", no.graph))));
     assert_ok(fold_constants(model, FOLD_FOR_SAVING));
     assert_ok(prune_model(model));
     assert_true(node_is(model->graph->first, "Mul"));
@@ -139,8 +140,8 @@ TEST(an_if_on_a_constant_becomes_its_branch) {
 }
 
 enum { X, Y };
-static const Pattern *const SWAPPED =
-    OP("Sub", OP("Add", ANY(X), ANY(Y)), OP("Mul", NUMBER(0.1F), ANY(X)));
+static const Pattern SWAPPED[] =
+    PATTERN(OP("Sub", OP("Add", ANY(X), ANY(Y)), OP("Mul", NUMBER(0.1F), ANY(X))));
 
 TEST(the_matcher_backtracks_and_protects_shared_results) {
     SCOPED_MODEL Model *model = NULL;

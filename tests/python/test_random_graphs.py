@@ -132,7 +132,13 @@ class RandomGraph:
 
     def grow(self):
         steps = [self.unary, self.binary, self.scale, self.weights, self.product, self.transpose]
-        steps += [self.reshape] * 4 + [self.expand, self.concat, self.slice, self.attend, self.branch]
+        steps += [self.reshape] * 4 + [
+            self.expand,
+            self.concat,
+            self.slice,
+            self.attend,
+            self.branch,
+        ]
         kept = len(self.nodes)
         try:
             name, shapes = self.random.choice(steps)(self.pick())

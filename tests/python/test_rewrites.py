@@ -162,7 +162,11 @@ MASKING = "scaled = Div(product, #3) masked = Add(scaled, bias)"
     (MASKING, "masked = Identity(product)", "Attention"),
     ("Add(scaled, bias)", "Where(keep, scaled, #-3e38)", "Attention"),
     ("masked = Add(scaled,", "w = Where(keep, scaled, #-inf) masked = Add(w,", "Attention"),
-    ("masked = Add(scaled, bias)", "a = Add(bias, scaled) masked = Where(keep, a, #-3e38)", "Attention"),
+    (
+        "masked = Add(scaled, bias)",
+        "a = Add(bias, scaled) masked = Where(keep, a, #-3e38)",
+        "Attention",
+    ),
     ("Transpose<perm=[0,2,1,3]>(mixed)", "Transpose<perm=[0,2,3,1]>(mixed)", "Attention"),
     ("Reshape(turned, #[0,0,8])", "Reshape(turned, #[0,-1,4])", "Attention"),
     ("Transpose<perm=[0,2,1,3]>(v4)", "Reshape(v4, #[0,2,-1,4])", "Attention"),

@@ -64,7 +64,9 @@ class ResidualBlock(nn.Module):
         super().__init__()
         self.depth, width = len(convolutions), inputs
         for i, (outputs, size, stride) in enumerate(convolutions, 1):
-            setattr(self, f"conv{i}", nn.Conv2d(width, outputs, size, stride, size // 2, bias=False))
+            setattr(
+                self, f"conv{i}", nn.Conv2d(width, outputs, size, stride, size // 2, bias=False)
+            )
             setattr(self, f"bn{i}", nn.BatchNorm2d(outputs))
             width = outputs
         stride = max(stride for _, _, stride in convolutions)

@@ -13,6 +13,7 @@ CACHE = Path(os.environ.get("SARD_TEST_CACHE", Path.home() / ".cache" / "sard-te
 MODELS = {
     "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "feature-extraction"),
     "sst2": (SST2, "text-classification"),
+    "ner": ("dslim/bert-base-NER", "token-classification"),
     "roberta": ("FacebookAI/roberta-base", "feature-extraction"),
     "xlmr": ("FacebookAI/xlm-roberta-base", "feature-extraction"),
     "mpnet": ("sentence-transformers/all-mpnet-base-v2", "feature-extraction"),

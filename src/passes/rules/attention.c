@@ -10,14 +10,14 @@ enum { MAX_MASK_STEPS = 4, MAX_SCALE_STEPS = 4 };
 // Adding a score to anything this low leaves it as it is, so a Where can become an Add.
 #define ABSORBING_SCORE (-1e30F)
 
-#define SOFTMAX NAMED(WEIGHTS, OP("Softmax", ANY(SCORES)))
+static const Pattern SOFTMAX[] = PATTERN(NAMED(WEIGHTS, OP("Softmax", ANY(SCORES))));
 
 // PyTorch zeroes the rows in which every key is masked, which Attention does by itself.
-static const Pattern *const WEIGHTED_VALUES = OP(
-    "MatMul", EITHER(SOFTMAX, OP("Where", OP("IsNaN", SOFTMAX), NUMBER(0), SOFTMAX)), ANY(VALUE));
+static const Pattern WEIGHTED_VALUES[] = PATTERN(OP(
+    "MatMul", EITHER(SOFTMAX, OP("Where", OP("IsNaN", SOFTMAX), NUMBER(0), SOFTMAX)), ANY(VALUE)));
 
-static const Pattern *const SCALED =
-    EITHER(OP("Mul", ANY(X), SCALAR(FACTOR)), OP("Div", ANY(X), SCALAR(DIVISOR)));
+static const Pattern SCALED[] =
+    PATTERN(OP("Mul", ANY(X), SCALAR(FACTOR)), OP("Div", ANY(X), SCALAR(DIVISOR)));
 
 typedef struct {
     const Node *node; // an Add or a Where

@@ -7,9 +7,9 @@ enum { QUERY, KEY, VALUE, OPERANDS };
 
 static const int64_t HEADS_FIRST[] = {0, 2, 1, 3};
 
-static const Pattern *const SPLIT = OP("Transpose", OP("Reshape", ANY(X)));
-static const Pattern *const MERGED =
-    OP("Reshape", NAMED(TURNED, OP("Transpose", NAMED(ATTENDED, OP("Attention", ANY(X))))));
+static const Pattern SPLIT[] = PATTERN(OP("Transpose", OP("Reshape", ANY(X))));
+static const Pattern MERGED[] = PATTERN(
+    OP("Reshape", NAMED(TURNED, OP("Transpose", NAMED(ATTENDED, OP("Attention", ANY(X)))))));
 
 typedef struct {
     Node *attention;

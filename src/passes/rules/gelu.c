@@ -3,22 +3,23 @@
 
 enum { X, TANH };
 
-#define ERF_CURVE                                                                                  \
-    OP("Erf",                                                                                      \
-       EITHER(OP("Div", ANY(X), NUMBER(1.41421356F)), OP("Mul", ANY(X), NUMBER(0.70710678F))))
+static const Pattern ERF_CURVE[] = PATTERN(OP(
+    "Erf", EITHER(OP("Div", ANY(X), NUMBER(1.41421356F)), OP("Mul", ANY(X), NUMBER(0.70710678F)))));
 
-#define CUBE EITHER(OP("Pow", ANY(X), NUMBER(3)), OP("Mul", ANY(X), OP("Mul", ANY(X), ANY(X))))
-#define CUBIC OP("Mul", NUMBER(0.79788456F), OP("Add", ANY(X), OP("Mul", NUMBER(0.044715F), CUBE)))
-#define FACTORED_CUBIC                                                                             \
-    OP("Mul", OP("Mul", ANY(X), NUMBER(0.79788456F)),                                              \
-       OP("Add", NUMBER(1), OP("Mul", OP("Mul", NUMBER(0.044715F), ANY(X)), ANY(X))))
-#define TANH_CURVE NAMED(TANH, OP("Tanh", EITHER(CUBIC, FACTORED_CUBIC)))
+static const Pattern CUBE[] =
+    PATTERN(OP("Pow", ANY(X), NUMBER(3)), OP("Mul", ANY(X), OP("Mul", ANY(X), ANY(X))));
+static const Pattern CUBIC[] =
+    PATTERN(OP("Mul", NUMBER(0.79788456F), OP("Add", ANY(X), OP("Mul", NUMBER(0.044715F), CUBE))));
+static const Pattern QUADRATIC[] =
+    PATTERN(OP("Add", NUMBER(1), OP("Mul", OP("Mul", NUMBER(0.044715F), ANY(X)), ANY(X))));
+static const Pattern FACTORED_CUBIC[] =
+    PATTERN(OP("Mul", OP("Mul", ANY(X), NUMBER(0.79788456F)), QUADRATIC));
+static const Pattern TANH_CURVE[] = PATTERN(NAMED(TANH, OP("Tanh", EITHER(CUBIC, FACTORED_CUBIC))));
 
-#define GATE OP("Add", NUMBER(1), EITHER(ERF_CURVE, TANH_CURVE))
-
-static const Pattern *const GELU = EITHER(OP("Mul", NUMBER(0.5F), OP("Mul", GATE, ANY(X))),
-                                          OP("Mul", OP("Mul", NUMBER(0.5F), GATE), ANY(X)),
-                                          OP("Mul", OP("Mul", NUMBER(0.5F), ANY(X)), GATE));
+static const Pattern GATE[] = PATTERN(OP("Add", NUMBER(1), EITHER(ERF_CURVE, TANH_CURVE)));
+static const Pattern GELU[] = PATTERN(OP("Mul", NUMBER(0.5F), OP("Mul", GATE, ANY(X))),
+                                      OP("Mul", OP("Mul", NUMBER(0.5F), GATE), ANY(X)),
+                                      OP("Mul", OP("Mul", NUMBER(0.5F), ANY(X)), GATE));
 
 Status raise_gelu(Sweep *sweep, Node *node) {
     Match match;

@@ -4,8 +4,8 @@
 
 enum { X, FLAT, WEIGHT, PRODUCT };
 
-static const Pattern *const FLATTENED_GEMM =
-    OP("Reshape", NAMED(PRODUCT, OP("Gemm", NAMED(FLAT, OP("Reshape", ANY(X))), CONSTANT(WEIGHT))));
+static const Pattern FLATTENED_GEMM[] = PATTERN(OP(
+    "Reshape", NAMED(PRODUCT, OP("Gemm", NAMED(FLAT, OP("Reshape", ANY(X))), CONSTANT(WEIGHT)))));
 
 Status unflatten_gemm(Sweep *sweep, Node *node) {
     Match match;

@@ -19,8 +19,8 @@ Status join_transposes(Sweep *sweep, Node *node) {
     return replace_by_transpose(sweep, node, node->inputs[0]->producer->inputs[0], outer);
 }
 
-static const Pattern *const FLATTENED_TRANSPOSE =
-    OP("Reshape", NAMED(TURNED, OP("Transpose", NAMED(INNER, OP("Reshape", ANY(X))))));
+static const Pattern FLATTENED_TRANSPOSE[] =
+    PATTERN(OP("Reshape", NAMED(TURNED, OP("Transpose", NAMED(INNER, OP("Reshape", ANY(X)))))));
 
 // PyTorch swaps the last two axes of the keys by way of three dimensions.
 Status unflatten_transpose(Sweep *sweep, Node *node) {

@@ -4,13 +4,15 @@
 
 enum { X, MEAN, DEVIATION, VARIANCE, EPSILON, GAIN, NORM, BIAS };
 
-#define D NAMED(DEVIATION, EITHER(OP("Sub", ANY(X), NAMED(MEAN, OP("ReduceMean", ANY(X)))), ANY(X)))
-#define SQUARE EITHER(OP("Pow", D, NUMBER(2)), OP("Mul", D, D))
-#define SPREAD OP("Sqrt", OP("Add", NAMED(VARIANCE, OP("ReduceMean", SQUARE)), SCALAR(EPSILON)))
-#define INVERSE_SPREAD EITHER(OP("Div", NUMBER(1), SPREAD), OP("Reciprocal", SPREAD))
-
-static const Pattern *const NORMALIZATION =
-    OP("Mul", EITHER(OP("Div", D, SPREAD), OP("Mul", INVERSE_SPREAD, D)), ANY(GAIN));
+static const Pattern CENTRED[] = PATTERN(OP("Sub", ANY(X), NAMED(MEAN, OP("ReduceMean", ANY(X)))));
+static const Pattern D[] = PATTERN(NAMED(DEVIATION, EITHER(CENTRED, ANY(X))));
+static const Pattern SQUARE[] = PATTERN(OP("Pow", D, NUMBER(2)), OP("Mul", D, D));
+static const Pattern SPREAD[] =
+    PATTERN(OP("Sqrt", OP("Add", NAMED(VARIANCE, OP("ReduceMean", SQUARE)), SCALAR(EPSILON))));
+static const Pattern INVERSE_SPREAD[] =
+    PATTERN(OP("Div", NUMBER(1), SPREAD), OP("Reciprocal", SPREAD));
+static const Pattern NORMALIZATION[] =
+    PATTERN(OP("Mul", EITHER(OP("Div", D, SPREAD), OP("Mul", INVERSE_SPREAD, D)), ANY(GAIN)));
 
 static bool averages_last_axis(const Node *mean, int rank) {
     if (!node_int(mean, "keepdims", 1)) return false;
@@ -43,8 +45,8 @@ Status raise_normalization(Sweep *sweep, Node *node) {
     return sweep_replace(sweep, node, &b, VALUES(result));
 }
 
-static const Pattern *const BIASED_NORMALIZATION =
-    OP("Add", NAMED(NORM, OP("LayerNormalization", ANY(X), ANY(GAIN))), ANY(BIAS));
+static const Pattern BIASED_NORMALIZATION[] =
+    PATTERN(OP("Add", NAMED(NORM, OP("LayerNormalization", ANY(X), ANY(GAIN))), ANY(BIAS)));
 
 Status absorb_normalization_bias(Sweep *sweep, Node *node) {
     Match match;
