@@ -216,7 +216,8 @@ def test_cache_is_absorbed_unless_it_is_read(reader, concats, tmp_path):
 def test_rewrites_reach_into_loops_and_branches(tmp_path):
     body = f"""
         go = Cast<to=9>(#1) three = Squeeze(#[3])
-        y_last = Loop(three, go, start) <body = step (int64 i, bool on, float[] x) => (bool on2, float[] y_next) {{
+        y_last = Loop(three, go, start) <
+            body = step (int64 i, bool on, float[] x) => (bool on2, float[] y_next) {{
             on2 = Identity(on)
             y_next = If(go) <
                 then_branch = a () => (float[] y) {{ {NORMALIZATION} }},
@@ -230,7 +231,9 @@ def test_rewrites_reach_into_loops_and_branches(tmp_path):
 def test_sizes_that_a_loop_changes_are_not_folded(tmp_path):
     body = """
         go = Cast<to=9>(#1) three = Squeeze(#[3])
-        y_last, y_sizes = Loop(three, go, x) <body = step (int64 i, bool on, float[] grown) => (bool on2, float[] next, int64[] size) {
+        y_last, y_sizes = Loop(three, go, x) <
+            body = step (int64 i, bool on, float[] grown)
+                => (bool on2, float[] next, int64[] size) {
             on2 = Identity(on) next = Concat<axis=2>(grown, x) size = Shape(grown)
         }>
         y_size = Shape(y_last)
@@ -280,7 +283,8 @@ VENDOR_CASES = [
     ),
     (
         "int32[B,L] ids, int32[B,L] positions",
-        'y, y2 = com.microsoft.EmbedLayerNormalization(ids, "", @2x8, @9x8, "", @8, @8, "", positions)',
+        'y, y2 = com.microsoft.EmbedLayerNormalization'
+        '(ids, "", @2x8, @9x8, "", @8, @8, "", positions)',
     ),
 ]
 

@@ -112,7 +112,7 @@ static Value *emit_mask(Builder *b, const Sweep *sweep, const Scores *scores, co
         MaskStep step = scores->steps[i];
         Value *operand = without_expand(sweep, mask_of(step), shape);
         if (node_is(step.node, "Add")) {
-            mask = mask ? emit(b, "Add", VALUES(mask, operand), NO_ATTRS) : operand;
+            mask = mask ? apply(b, "Add", mask, operand) : operand;
             continue;
         }
         Value *inputs[] = {operand, step.node->inputs[1], step.node->inputs[2]};
@@ -146,7 +146,7 @@ Status raise_attention(Sweep *sweep, Node *node) {
 
     Builder b = builder_before(node);
     IntList swap = {SWAP, COUNT_OF(SWAP)};
-    if (!key) key = emit(&b, "Transpose", VALUES(turned), ATTRS(INTS_ATTR("perm", swap)));
+    if (!key) key = transpose(&b, turned, swap);
     Value *inputs[] = {query, key, value, emit_mask(&b, sweep, &scores, shape)};
     Value *result = emit(&b, "Attention", (ValueList){inputs, inputs[ATTENTION_MASK] ? 4 : 3},
                          ATTRS(FLOAT_ATTR("scale", scale)));

@@ -103,6 +103,6 @@ Status merge_heads_at_projection(Sweep *sweep, Node *node) {
         return OK;
     TRY(emit_unsplit(sweep, &found, &merged));
     Builder b = builder_before(node);
-    Value *result = emit(&b, "MatMul", VALUES(merged, weight), NO_ATTRS);
+    Value *result = apply(&b, "MatMul", merged, weight);
     return sweep_replace(sweep, node, &b, VALUES(result));
 }

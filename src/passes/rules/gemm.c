@@ -22,7 +22,7 @@ Status unflatten_gemm(Sweep *sweep, Node *node) {
 
     Builder b = builder_before(node);
     if (node_int(gemm, "transB", 0)) weight = emit(&b, "Transpose", VALUES(weight), NO_ATTRS);
-    result = emit(&b, "MatMul", VALUES(x, weight), NO_ATTRS);
-    if (bias) result = emit(&b, "Add", VALUES(result, bias), NO_ATTRS);
+    result = apply(&b, "MatMul", x, weight);
+    if (bias) result = apply(&b, "Add", result, bias);
     return sweep_replace(sweep, node, &b, VALUES(result));
 }

@@ -7,7 +7,7 @@ enum { X, INNER, TURNED };
 static Status replace_by_transpose(Sweep *sweep, Node *node, Value *input, const int64_t *order) {
     Builder b = builder_before(node);
     IntList perm = {order, (size_t)input->fact.rank};
-    Value *result = emit(&b, "Transpose", VALUES(input), ATTRS(INTS_ATTR("perm", perm)));
+    Value *result = transpose(&b, input, perm);
     return sweep_replace(sweep, node, &b, VALUES(result));
 }
 
@@ -56,7 +56,7 @@ Status fix_reshape_target(Sweep *sweep, Node *node) {
     }
     Builder b = builder_before(node);
     Value *shape = emit_ints(&b, (IntList){target, (size_t)output->fact.rank});
-    Value *result = emit(&b, "Reshape", VALUES(node->inputs[0], shape), NO_ATTRS);
+    Value *result = apply(&b, "Reshape", node->inputs[0], shape);
     return sweep_replace(sweep, node, &b, VALUES(result));
 }
 
@@ -83,6 +83,6 @@ Status sink_expand(Sweep *sweep, Node *node) {
     Builder b = builder_before(node);
     Node *small = emit_like(&b, node, (ValueList){operands, (size_t)node->input_count}, 1);
     TRY(b.status);
-    Value *result = emit(&b, "Expand", VALUES(small->outputs[0], target), NO_ATTRS);
+    Value *result = apply(&b, "Expand", small->outputs[0], target);
     return sweep_replace(sweep, node, &b, VALUES(result));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "passes/match.h"
+#include "passes/spelling.h"
 #include "passes/sweep.h"
 
 #define RULE(op_type, function) Status function(Sweep *sweep, Node *node);

@@ -24,7 +24,7 @@ static Value *emit_size(Builder *b, const Sweep *sweep, Dim dim) {
     const Symbol *symbol = readable_sum(sweep, b->before, dim);
     if (symbol) {
         Value *left = emit_size(b, sweep, symbol->left);
-        return emit(b, "Add", VALUES(left, emit_size(b, sweep, symbol->right)), NO_ATTRS);
+        return apply(b, "Add", left, emit_size(b, sweep, symbol->right));
     }
     symbol = symbol_of(&sweep->symbols, dim);
     return emit(b, "Shape", VALUES(symbol->origin),
