@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from support.comparison import (
     assert_as_accurate_as_reference,
     assert_fully_fused,

@@ -5,7 +5,6 @@ import random
 
 import onnx
 import pytest
-
 from support.common import FIXTURES
 from support.comparison import (
     assert_as_accurate_as_reference,

@@ -10,7 +10,6 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-
 from support.common import assert_equal
 from support.library import Model
 

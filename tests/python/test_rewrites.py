@@ -5,7 +5,6 @@ import re
 import numpy as np
 import onnx
 import pytest
-
 from support.common import sard_error
 from support.comparison import assert_runs_like_reference, planned
 
