@@ -282,7 +282,7 @@ VENDOR_CASES = [
     ),
     (
         "int32[B,L] ids, int32[B,L] positions",
-        'y, y2 = com.microsoft.EmbedLayerNormalization'
+        "y, y2 = com.microsoft.EmbedLayerNormalization"
         '(ids, "", @2x8, @9x8, "", @8, @8, "", positions)',
     ),
 ]
