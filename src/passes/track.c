@@ -86,8 +86,10 @@ Status track_elements(Symbols *symbols, const Node *node, unsigned operator_flag
         *(is_data ? &in_data : &in_operands) |= fact_holds_symbols(inputs[i]);
     }
     if (!node_output(node, 0) || !node_is_deterministic(node)) return OK;
-    if (operator_flags & OP_VIEW || (node_is(node, "Cast") && results->type == inputs[0]->type)) {
-        results->data = inputs[0]->data;
+    const Tensor *first = node->input_count ? inputs[0] : NULL;
+    if (first &&
+        (operator_flags & OP_VIEW || (node_is(node, "Cast") && results->type == first->type))) {
+        results->data = first->data;
         return OK;
     }
     if (!in_operands && (!in_data || operator_flags & OP_MOVES_ELEMENTS))
