@@ -14,7 +14,7 @@ Status unflatten_gemm(Sweep *sweep, Node *node) {
     const Node *gemm = match.values[PRODUCT]->producer;
     Value *bias = node_input(gemm, 2);
     int rank = x->fact.rank;
-    if (rank < 2 || !fact_is_float(result, rank) || !same_leading_dims(x, result, rank - 1) ||
+    if (rank < 2 || !fact_is_float(result, rank) || !restores_leading_dims(node, x, rank - 1) ||
         !dims_provably_equal(fact_dim(x, -1), fact_dim(match.values[FLAT], 1)) ||
         node_int(gemm, "transA", 0) || node_float(gemm, "alpha", 1) != 1 ||
         (bias && (bias->fact.rank > 1 || node_float(gemm, "beta", 1) != 1)))

@@ -19,6 +19,17 @@ Status join_transposes(Sweep *sweep, Node *node) {
     return replace_by_transpose(sweep, node, node->inputs[0]->producer->inputs[0], outer);
 }
 
+bool restores_leading_dims(const Node *reshape, const Value *model, int count) {
+    const Tensor *target = &reshape->inputs[1]->fact;
+    for (int i = 0; i < count; i++) {
+        Dim size = fact_dim(model, i);
+        bool is_asked = dim_is_symbolic(size) && target->data && target->type == TYPE_INT64 &&
+                        ((const Dim *)target->data)[i] == size;
+        if (!is_asked && !dims_provably_equal(size, fact_dim(reshape->outputs[0], i))) return false;
+    }
+    return true;
+}
+
 static const Pattern FLATTENED_TRANSPOSE[] =
     PATTERN(OP("Reshape", NAMED(TURNED, OP("Transpose", NAMED(INNER, OP("Reshape", ANY(X)))))));
 
@@ -28,7 +39,7 @@ Status unflatten_transpose(Sweep *sweep, Node *node) {
     if (!match_shared(FLATTENED_TRANSPOSE, node_output(node, 0), &match)) return OK;
     Value *x = match.values[X], *flat = match.values[INNER], *result = node->outputs[0];
     int rank = x->fact.rank;
-    if (rank < 3 || result->fact.rank != rank || !same_leading_dims(x, result, rank - 2) ||
+    if (rank < 3 || result->fact.rank != rank || !restores_leading_dims(node, x, rank - 2) ||
         !transposes_as(match.values[TURNED]->producer, 3, (const int64_t[]){0, 2, 1}))
         return OK;
     for (int i = 1; i <= 2; i++)

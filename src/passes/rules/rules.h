@@ -11,6 +11,10 @@
 
 enum { ATTENTION_MASK = 3, ATTENTION_PAST_KEY, ATTENTION_PAST_VALUE, ATTENTION_INPUTS };
 
+// Whether a Reshape gives, or asks for, the first `count` sizes of `model`. Its own fact may not
+// tell, since a size that is 0 in some run would there copy the input's.
+bool restores_leading_dims(const Node *reshape, const Value *model, int count);
+
 // Whether it is a float32 Attention with no input or output beyond the cache's.
 bool is_plain_attention(const Node *node);
 
