@@ -47,7 +47,7 @@ Status export_model(const Bundle *bundle, const ExportOptions *options, Model **
     TRY(select_inputs(copy, options, &about));
     TRY(set_opset(bundle, copy, options->opset));
     TRY(apply_renames(copy, options, &about));
-    if (about.tensors[ROLE_INPUT_IDS]) {
+    if (about.task != TASK_UNKNOWN) {
         const Tokenizer *tokenizer;
         TRY(find_tokenizer(bundle, &tokenizer));
         TRY(metadata_write(copy, &about, tokenizer));
@@ -121,7 +121,7 @@ Status export_bundle(const Bundle *bundle, const char *path, const ExportOptions
     Export export = {bundle, options, report, single ? NULL : &folder};
     OnnxWriteOptions writing = {options->external_data, check_written_file, &export};
     TRY(onnx_write_file(model, single ? path : folder.model_path, &writing));
-    TRY(export_folder_commit(&folder));
+    TRY(single ? OK : export_folder_commit(&folder, report->external_data));
     report->bytes = file_size(report->path) + (report->external_data ? file_size(data_path) : 0);
     return OK;
 }

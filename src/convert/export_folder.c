@@ -1,5 +1,6 @@
 #include "convert/export_folder.h"
 
+#include <errno.h>
 #include <ftw.h>
 #include <stdatomic.h>
 #include <unistd.h>
@@ -9,7 +10,7 @@
 #include "families/parts.h"
 #include "graph/onnx.h"
 
-static const char MODEL_FILE[] = "model.onnx";
+static const char MODEL_FILE[] = "model.onnx", DATA_FILE[] = "model.onnx_data";
 
 // Those that one export may have and the next may lack.
 static const char *const optional_files[] = {"tokenizer.json", "tokenizer_config.json",
@@ -191,7 +192,8 @@ static Status protect_other_files(ExportFolder *folder) {
         TRY(require_absent(folder, folder->files.items[i].name));
     for (size_t i = 0; i < COUNT_OF(optional_files); i++)
         TRY(require_absent(folder, optional_files[i]));
-    return require_absent(folder, MODEL_FILE);
+    TRY(require_absent(folder, MODEL_FILE));
+    return require_absent(folder, DATA_FILE);
 }
 
 static Status choose_staging(ExportFolder *folder) {
@@ -206,6 +208,7 @@ static Status choose_staging(ExportFolder *folder) {
         TRY_ALLOC(staging);
     } while (path_exists(staging));
     folder->staging = staging;
+    output_track_folder(staging, true);
     return OK;
 }
 
@@ -254,19 +257,25 @@ Status export_folder_write_files(ExportFolder *folder) {
         TRY(output_flush(&outputs[i]));
     }
     for (size_t i = 0; i < folder->files.count; i++) TRY(output_commit(&outputs[i]));
-    for (size_t i = 0; i < COUNT_OF(optional_files); i++) {
-        const char *stale = path_join(&arena, home, optional_files[i]);
-        TRY_ALLOC(stale);
-        if (!has_file(folder, optional_files[i])) unlink(stale);
-    }
     return OK;
 }
 
-Status export_folder_commit(ExportFolder *folder) {
-    if (folder->staging && rename(folder->staging, folder->path) != 0)
-        return fail_errno("create", folder->path);
-    folder->staging = NULL;
-    return OK;
+static Status remove_stale(ExportFolder *folder, const char *name) {
+    const char *path = path_join(&folder->arena, folder->path, name);
+    TRY_ALLOC(path);
+    return unlink(path) == 0 || errno == ENOENT ? OK : fail_errno("remove", path);
+}
+
+Status export_folder_commit(ExportFolder *folder, bool has_external_data) {
+    if (folder->staging) {
+        if (rename(folder->staging, folder->path) != 0) return fail_errno("create", folder->path);
+        output_track_folder(folder->staging, false);
+        folder->staging = NULL;
+        return OK;
+    }
+    for (size_t i = 0; i < COUNT_OF(optional_files); i++)
+        if (!has_file(folder, optional_files[i])) TRY(remove_stale(folder, optional_files[i]));
+    return has_external_data ? OK : remove_stale(folder, DATA_FILE);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
@@ -275,7 +284,10 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 }
 
 void export_folder_close(ExportFolder *folder) {
-    if (folder->staging) nftw(folder->staging, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    if (folder->staging) {
+        nftw(folder->staging, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+        output_track_folder(folder->staging, false);
+    }
     arena_free(&folder->arena);
     *folder = (ExportFolder){0};
 }

@@ -26,6 +26,7 @@ Status export_folder_open(ExportFolder *folder, const char *path, const Bundle *
                           const Tokenizer *tokenizer);
 // Call this once the model has passed its check, and before it takes its name.
 Status export_folder_write_files(ExportFolder *folder);
-Status export_folder_commit(ExportFolder *folder);
+// Gives a new folder its name, or removes what is left of an earlier export.
+Status export_folder_commit(ExportFolder *folder, bool has_external_data);
 // Discards a new folder that was not committed.
 void export_folder_close(ExportFolder *folder);

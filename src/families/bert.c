@@ -45,4 +45,4 @@ static void build(Assembly *assembly, const cJSON *config, Description *about) {
     build_encoder(assembly, &layout, config, about);
 }
 
-const Family bert_family = {"bert", "bert.", build};
+const Family bert_family = {"bert", "bert", build};

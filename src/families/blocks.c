@@ -1,8 +1,6 @@
 #include "families/blocks.h"
 
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 enum { MAX_MISSING_LISTED = 6 };
@@ -18,24 +16,21 @@ Status assembly_finish(Assembly *assembly) {
     return fail(ERR_INVALID, "missing weights: %s", buffer_text(&missing));
 }
 
-const char *assembly_name(Assembly *assembly, const char *format, ...) {
-    char text[256]; // names are made of the families' own constants and a layer's number
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    const char *name = arena_string(&assembly->builder.graph->model->arena, text);
-    if (!name) builder_fail(&assembly->builder, ERR_MEMORY);
-    return name ? name : "";
+const char *submodule(Assembly *assembly, const char *module, const char *name) {
+    const char *joined =
+        arena_printf(&assembly->builder.graph->model->arena, "%s.%s", module, name);
+    if (!joined) builder_fail(&assembly->builder, ERR_MEMORY);
+    return joined ? joined : "";
 }
 
 // ---- Weights
 
 const Weight *find_weight(Assembly *assembly, const char *module, const char *leaf) {
-    const char *name = assembly_name(assembly, "%s%s.%s", assembly->prefix, module, leaf);
-    const Weight *weight = checkpoint_find(assembly->checkpoint, name);
-    if (weight || !*name) return weight;
-    return checkpoint_find(assembly->checkpoint, name + strlen(assembly->prefix));
+    const char *name = submodule(assembly, module, leaf);
+    const Weight *weight = NULL;
+    if (assembly->prefix)
+        weight = checkpoint_find(assembly->checkpoint, submodule(assembly, assembly->prefix, name));
+    return weight ? weight : checkpoint_find(assembly->checkpoint, name);
 }
 
 static Status check_weight(const Weight *weight, const char *name, Shape shape) {

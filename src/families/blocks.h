@@ -12,7 +12,7 @@
 typedef struct {
     Builder builder;
     const Checkpoint *checkpoint;
-    const char *prefix; // such as "bert.", which stored names may or may not have
+    const char *prefix; // such as "bert", which stored names may start with; may be NULL
     Buffer missing;
     size_t missing_count;
 } Assembly;
@@ -20,12 +20,8 @@ typedef struct {
 // Ends an assembly, and tells how it went.
 Status assembly_finish(Assembly *assembly);
 
-// A name in the model's arena. When out of memory, the builder fails and it is "".
-const char *assembly_name(Assembly *assembly, const char *format, ...) PRINTF_LIKE(2);
-
-static inline const char *submodule(Assembly *assembly, const char *module, const char *name) {
-    return assembly_name(assembly, "%s.%s", module, name);
-}
+// "MODULE.NAME", in the model's arena. When out of memory, the builder fails and it is "".
+const char *submodule(Assembly *assembly, const char *module, const char *name);
 
 // ---- Weights, by module and leaf: "pooler.dense" and "bias". A Shape's ANY_SIZE is not checked.
 

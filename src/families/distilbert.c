@@ -43,4 +43,4 @@ static void build(Assembly *assembly, const cJSON *config, Description *about) {
     build_encoder(assembly, &layout, config, about);
 }
 
-const Family distilbert_family = {"distilbert", "distilbert.", build};
+const Family distilbert_family = {"distilbert", "distilbert", build};

@@ -1,6 +1,7 @@
 #include "families/encoder.h"
 
 #include <float.h>
+#include <stdio.h>
 
 #include "families/heads.h"
 
@@ -115,7 +116,9 @@ static Features encoder_layer(Assembly *assembly, const EncoderBody *body, Encod
                               size_t index, Value *mask) {
     Builder *builder = &assembly->builder;
     const LayerNames *names = body->layout->layer;
-    const char *layer = assembly_name(assembly, "%s.%zu", names->list, index);
+    char number[24];
+    snprintf(number, sizeof number, "%zu", index);
+    const char *layer = submodule(assembly, names->list, number);
     Features x = body->hidden;
 
     Features query = linear(assembly, x, submodule(assembly, layer, names->query), x.width);

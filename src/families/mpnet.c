@@ -46,4 +46,4 @@ static void build(Assembly *assembly, const cJSON *config, Description *about) {
     build_encoder(assembly, &layout, config, about);
 }
 
-const Family mpnet_family = {"mpnet", "mpnet.", build, first_position};
+const Family mpnet_family = {"mpnet", "mpnet", build, first_position};

@@ -102,6 +102,7 @@ typedef struct {
 static Status open_side_folders(Opening *opening, const char *folder, SideSources *sides) {
     const char *parent = path_join(opening->arena, folder, "..");
     TRY_ALLOC(parent);
+    if (!path_is_folder(folder)) return OK; // or it would be taken for a hub name
     TRY(open_source(opening, folder, &sides->items[0]));
     return path_is_folder(parent) ? open_source(opening, parent, &sides->items[1]) : OK;
 }

@@ -123,7 +123,7 @@ Status append_pooling(Model *model, const SentenceModel *sentence, Description *
     static const SentenceModule mean = {MODULE_POOLING, .modes = {POOL_MEAN}, .mode_count = 1};
     if (!about->tensors[ROLE_LAST_HIDDEN_STATE] || !about->tensors[ROLE_INPUT_IDS])
         return fail(ERR_UNSUPPORTED, "it has no hidden states of tokens to make an embedding from");
-    Assembly assembly = {.builder = {.graph = model->graph, .scope = "Pooling"}, .prefix = ""};
+    Assembly assembly = {.builder = {.graph = model->graph, .scope = "Pooling"}};
     Tokens tokens = find_tokens(&assembly.builder, about);
     const SentenceModule *modules = sentence->module_count ? sentence->modules : &mean;
     Features x = {0};

@@ -31,4 +31,4 @@ void build_roberta(Assembly *assembly, const cJSON *config, Description *about) 
     build_encoder(assembly, &layout, config, about);
 }
 
-const Family roberta_family = {"roberta", "roberta.", build_roberta, roberta_first_position};
+const Family roberta_family = {"roberta", "roberta", build_roberta, roberta_first_position};

@@ -184,12 +184,13 @@ static const Rule changed_forms[] = {
 // Later opsets only gave these more types. An operator in none of the three lists is refused, so
 // that a new one cannot reach a file before someone has read its history.
 static const char *const unchanged[] = {
-    "Add",     "Cast",   "Clip",      "Concat",   "ConstantOfShape",
-    "CumSum",  "Div",    "Equal",     "Erf",      "Expand",
-    "Flatten", "Gather", "Gemm",      "Identity", "MatMul",
-    "Max",     "Min",    "Mul",       "Not",      "Pow",
-    "Range",   "Relu",   "Sigmoid",   "Slice",    "Sqrt",
-    "Sub",     "Tanh",   "Transpose", "Where",
+    "Add",     "Cast",   "Clip",  "Concat",   "ConstantOfShape",
+    "CumSum",  "Div",    "Equal", "Erf",      "Expand",
+    "Flatten", "Gather", "Gemm",  "Identity", "If",
+    "Loop",    "MatMul", "Max",   "Min",      "Mul",
+    "Not",     "Pow",    "Range", "Relu",     "Sigmoid",
+    "Slice",   "Sqrt",   "Sub",   "Tanh",     "Transpose",
+    "Where",
 };
 
 static const Rule *find_rule(const Rule *rules, size_t count, const Node *node, int opset) {
