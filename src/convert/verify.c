@@ -57,7 +57,7 @@ static Status keep_tensor(Arena *arena, Tensor *tensor, size_t *kept_bytes) {
 static const Tensor *mask_among(const Subject *subject, const Tensor *inputs) {
     const char *name = subject->about->tensors[ROLE_ATTENTION_MASK];
     const Tensor *mask = name ? &inputs[graph_find_input(subject->model->graph, name)] : NULL;
-    return mask && mask->type != TYPE_UNDEFINED ? mask : NULL;
+    return mask && type_is_number(mask->type) ? mask : NULL;
 }
 
 // ---- Against a model

@@ -1,7 +1,7 @@
 #include "convert/verify_cases.h"
 
-#include "base/half.h"
 #include "base/map.h"
+#include "ops/general/numbers.h"
 
 // Sizes for the axes that a model leaves open. They differ, so that a mix-up of axes shows.
 static const struct { Dim batch, length; } recipes[] = {{1, 5}, {4, 7}};
@@ -16,40 +16,15 @@ int find_counterpart(const Subject *own, const char *name, const Subject *other,
     return input ? graph_find_input(graph, name) : graph_find_output(graph, name);
 }
 
-// ---- Numbers of any type
+// ---- Tensors
 
-double tensor_number(const Tensor *tensor, size_t index) {
-    const void *data = tensor->data;
-    switch (tensor->type) {
-    case TYPE_FLOAT32: return ((const float *)data)[index];
-    case TYPE_FLOAT64: return ((const double *)data)[index];
-    case TYPE_FLOAT16: return float16_to_float(((const uint16_t *)data)[index]);
-    case TYPE_BFLOAT16: return bfloat16_to_float(((const uint16_t *)data)[index]);
-    case TYPE_INT64: return (double)((const int64_t *)data)[index];
-    case TYPE_UINT64: return (double)((const uint64_t *)data)[index];
-    case TYPE_INT32: return ((const int32_t *)data)[index];
-    case TYPE_UINT32: return ((const uint32_t *)data)[index];
-    case TYPE_INT16: return ((const int16_t *)data)[index];
-    case TYPE_UINT16: return ((const uint16_t *)data)[index];
-    case TYPE_INT8: return ((const int8_t *)data)[index];
-    case TYPE_UINT8:
-    case TYPE_BOOL: return ((const uint8_t *)data)[index];
-    default: return 0;
-    }
+bool type_is_number(DataType type) {
+    return type_is_float(type) || type_is_integer(type) || type == TYPE_BOOL;
 }
 
 static void set_number(Tensor *tensor, size_t index, double number) {
-    char *element = (char *)tensor->data + index * type_size(tensor->type);
-    int64_t whole = number > -0x1p62 && number < 0x1p62 ? (int64_t)number : 0;
-    switch (tensor->type) {
-    case TYPE_FLOAT32: *(float *)element = (float)number; break;
-    case TYPE_FLOAT64: *(double *)element = number; break;
-    case TYPE_FLOAT16: *(uint16_t *)element = float16_from_float((float)number); break;
-    case TYPE_BFLOAT16: *(uint16_t *)element = bfloat16_from_float((float)number); break;
-    case TYPE_BOOL: *element = (char)(number != 0); break;
-    default: // the low bytes come first
-        if (type_is_integer(tensor->type)) memcpy(element, &whole, type_size(tensor->type));
-    }
+    if (type_is_number(tensor->type))
+        convert_numbers(TYPE_FLOAT64, &number, tensor->type, element_at(tensor, index), 1);
 }
 
 static Status allocate(Arena *arena, Tensor *tensor) {
@@ -252,9 +227,12 @@ Status case_maker_next(CaseMaker *maker, Arena *arena, Tensor **inputs) {
 static Status convert_input(const Tensor *from, DataType type, Arena *arena, Tensor *to) {
     *to = *from;
     if (from->type == type || from->type == TYPE_UNDEFINED) return OK;
+    if (!type_is_number(from->type) || !type_is_number(type))
+        return fail(ERR_MISMATCH, "an input is %s, and the reference's is %s",
+                    type_name(from->type), type_name(type));
     to->type = type;
     TRY(allocate(arena, to));
-    for (size_t i = 0; i < tensor_count(to); i++) set_number(to, i, tensor_number(from, i));
+    convert_numbers(from->type, from->data, type, to->data, tensor_count(to));
     return OK;
 }
 

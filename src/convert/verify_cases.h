@@ -15,8 +15,8 @@ typedef struct {
 // same name; or -1.
 int find_counterpart(const Subject *own, const char *name, const Subject *other, bool input);
 
-// An element of any real type. Others read as 0.
-double tensor_number(const Tensor *tensor, size_t index);
+// Whether convert_numbers takes it.
+bool type_is_number(DataType type);
 
 // Makes up inputs or, if the options have texts, encodes those. Set the first five members.
 typedef struct {

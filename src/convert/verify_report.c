@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/json.h"
-#include "convert/verify_cases.h"
+#include "ops/general/numbers.h"
 
 static const double DEFAULT_RTOL = 1e-3, DEFAULT_ATOL_SHARE = 1e-5;
 
@@ -26,7 +26,7 @@ static double absolute_tolerance(const Tensor *expected, const VerifyOptions *op
     if (options->has_atol) return options->atol;
     double largest = 1;
     for (size_t i = 0, count = tensor_count(expected); i < count; i++) {
-        double magnitude = fabs(tensor_number(expected, i));
+        double magnitude = fabs(real_at(expected, i));
         if (isfinite(magnitude) && magnitude > largest) largest = magnitude;
     }
     return DEFAULT_ATOL_SHARE * largest;
@@ -35,7 +35,7 @@ static double absolute_tolerance(const Tensor *expected, const VerifyOptions *op
 static bool row_is_all_masked(const Tensor *mask, size_t row) {
     size_t length = (size_t)mask->dims[1];
     for (size_t i = 0; i < length; i++)
-        if (tensor_number(mask, row * length + i) != 0) return false;
+        if (real_at(mask, row * length + i) != 0) return false;
     return true;
 }
 
@@ -49,7 +49,7 @@ static size_t count_float_misses(OutputCheck *check, const Tensor *actual, const
     for (size_t row = 0; row < rows; row++) {
         if (by_row && row_is_all_masked(mask, row)) continue;
         for (size_t i = row * row_size; i < (row + 1) * row_size; i++) {
-            double got = tensor_number(actual, i), wanted = tensor_number(expected, i);
+            double got = real_at(actual, i), wanted = real_at(expected, i);
             if (got == wanted || (isnan(got) && isnan(wanted))) continue;
             bool finite = isfinite(got) && isfinite(wanted);
             double error = finite ? fabs(got - wanted) : INFINITY;
@@ -72,7 +72,7 @@ static size_t count_exact_misses(const Tensor *actual, const Tensor *expected) {
         else if (actual->type == expected->type && size)
             misses += memcmp(got + i * size, wanted + i * size, size) != 0;
         else
-            misses += tensor_number(actual, i) != tensor_number(expected, i);
+            misses += real_at(actual, i) != real_at(expected, i);
     }
     return misses;
 }
