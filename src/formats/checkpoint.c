@@ -36,10 +36,10 @@ static bool is_index(Span contents) {
     return first < contents.size && contents.data[first] == '{' && !is_safetensors(contents);
 }
 
-static Status read_weights(const char *path, Span contents, WeightList *list) {
+static Status read_weights(Span contents, WeightList *list) {
     if (is_safetensors(contents)) return safetensors_read(contents, list);
     if (is_zip(contents)) return pytorch_read_zip(contents, list);
-    if (span_starts_with(contents, MAGIC("\x89HDF"))) return keras_read(path, contents, list);
+    if (span_starts_with(contents, MAGIC("\x89HDF"))) return keras_read(contents, list);
     if (span_starts_with(contents, MAGIC("\x80"))) return pytorch_read_legacy(contents, list);
     if (span_starts_with(contents, MAGIC("version https://git-lfs")))
         return fail(ERR_INVALID, "this is a Git LFS pointer: run `git lfs pull` for the weights");
@@ -64,7 +64,7 @@ static Status read_shards(Span text, Source *source, WeightList *list) {
         Span contents;
         TRY(source_file(source, name, &path));
         TRY(file_map(list->arena, path, &contents));
-        TRY_IN(read_weights(path, contents, list), "%s", name);
+        TRY_IN(read_weights(contents, list), "%s", name);
     }
     return OK;
 }
@@ -104,7 +104,7 @@ static Status sort_weights(WeightList *list) {
 
 // With no source, shards are looked for beside the file.
 static Status read_file(const char *path, Span contents, Source *source, WeightList *list) {
-    if (!is_index(contents)) return read_weights(path, contents, list);
+    if (!is_index(contents)) return read_weights(contents, list);
     if (!source) {
         const char *folder = path_folder(list->arena, path);
         TRY_ALLOC(folder);

@@ -6,8 +6,7 @@
 
 // Given to one list of function names, these spell a struct's members and their names.
 #define LIBRARY_MEMBER(function) __typeof__(function) *function;
-#define LIBRARY_NAME(function) LIBRARY_QUOTE(function),
-#define LIBRARY_QUOTE(expanded_name) #expanded_name
+#define LIBRARY_NAME(function) #function,
 
 typedef struct {
     const char *title;

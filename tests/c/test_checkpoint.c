@@ -9,14 +9,6 @@
 
 #define SAVED FIXTURES "/weight_formats/"
 
-// HDF5 1.10 loses a block of its own when an object's header is damaged.
-// NOLINTBEGIN(bugprone-reserved-identifier)
-__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
-const char *__lsan_default_suppressions(void) {
-    return "leak:libhdf5";
-}
-// NOLINTEND(bugprone-reserved-identifier)
-
 static Status open_folder(Arena *arena, const char *folder, const Checkpoint **checkpoint) {
     Source *source;
     TRY(source_open(arena, folder, (SourceOptions){0}, &source));
@@ -172,6 +164,18 @@ TEST(safetensors_headers_are_checked) {
     assert_refused(safetensors(&arena, "{}", span_of("")), ERR_INVALID, "no weights");
 }
 
+TEST(a_cycle_in_a_keras_file_ends) {
+    enum { LEVEL = 5, FIRST_CHILD = 32 };
+    SCOPED_ARENA Arena arena = {0};
+    Span whole;
+    assert_ok(file_map(&arena, SAVED "keras/tf_model.h5", &whole));
+    char *bytes = arena_copy(&arena, whole.data, whole.size);
+    char *node = memmem(bytes, whole.size, "TREE", 4);
+    node[LEVEL] = 1;
+    memcpy(node + FIRST_CHILD, &(ptrdiff_t){node - bytes}, sizeof(ptrdiff_t));
+    assert_refused((Span){bytes, whole.size}, ERR_INVALID, "more than 100 levels");
+}
+
 TEST(other_files_are_told_apart) {
     assert_refused(span_of(""), ERR_INVALID, "empty");
     assert_refused(span_of("<!doctype html>"), ERR_INVALID, "not a safetensors, PyTorch or Keras");
@@ -285,6 +289,7 @@ int main(void) {
         cmocka_unit_test(a_view_stays_inside_its_storage),
         cmocka_unit_test(safetensors_may_be_unaligned),
         cmocka_unit_test(safetensors_headers_are_checked),
+        cmocka_unit_test(a_cycle_in_a_keras_file_ends),
         cmocka_unit_test(other_files_are_told_apart),
         cmocka_unit_test(shards_must_exist_inside_the_folder_and_agree),
         cmocka_unit_test(sources_tell_paths_from_hub_names),

@@ -18,4 +18,4 @@ Status weight_list_add(WeightList *list, Span name, Weight weight);
 Status safetensors_read(Span contents, WeightList *list);
 Status pytorch_read_zip(Span contents, WeightList *list);
 Status pytorch_read_legacy(Span contents, WeightList *list);
-Status keras_read(const char *path, Span contents, WeightList *list);
+Status keras_read(Span contents, WeightList *list);
