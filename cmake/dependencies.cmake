@@ -7,7 +7,7 @@ find_library(CSV_LIBRARY csv REQUIRED)
 
 # Only their headers are used here. xxHash is inlined; the others are loaded on first use, so that
 # they cost other commands no start-up time.
-pkg_check_modules(HEADERS REQUIRED libxxhash libcurl nettle libzip hdf5)
+pkg_check_modules(HEADERS REQUIRED libxxhash libcurl nettle libzip)
 
 add_library(sard_dependencies INTERFACE)
 target_include_directories(sard_dependencies SYSTEM INTERFACE ${HEADERS_INCLUDE_DIRS})
