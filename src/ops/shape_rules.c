@@ -28,6 +28,14 @@ Status require_scalar(const Tensor *tensor, const char *role) {
     return OK;
 }
 
+Status type_attribute(const Node *node, const char *name, DataType *type) {
+    int64_t number = node_int(node, name, TYPE_UNDEFINED);
+    if (number < 0 || number > INT32_MAX)
+        return fail(ERR_INVALID, "'%s' is %" PRId64 ", which is no type", name, number);
+    if (number != TYPE_UNDEFINED) *type = (DataType)number;
+    return OK;
+}
+
 void tensor_describe(Tensor *tensor, DataType type, int rank, const Dim *dims) {
     tensor->type = type;
     tensor->rank = rank;
@@ -45,6 +53,13 @@ Status normalize_axis(int64_t axis, int rank, int *normal) {
         return fail(ERR_INVALID, "axis %" PRId64 " is out of range for %d axes", axis, rank);
     *normal = (int)(axis < 0 ? axis + rank : axis);
     return OK;
+}
+
+bool shapes_may_be_equal(const Tensor *a, const Tensor *b) {
+    if (a->rank != b->rank) return a->rank == RANK_UNKNOWN || b->rank == RANK_UNKNOWN;
+    for (int i = 0; i < a->rank; i++)
+        if (!dims_may_be_equal(a->dims[i], b->dims[i])) return false;
+    return true;
 }
 
 bool dim_unify(Dim a, Dim b, Dim *dim) {

@@ -34,6 +34,9 @@ Status require_rank(const Tensor *tensor, int least, int most, const char *role)
 // One element, at any rank.
 Status require_scalar(const Tensor *tensor, const char *role);
 
+// Reads an attribute that names a type, and leaves `type` alone if it is absent or 0.
+Status type_attribute(const Node *node, const char *name, DataType *type);
+
 // ---- Dimensions
 
 // Sets type, rank and dims. With NULL for `dims`, they are unknown.
@@ -44,6 +47,7 @@ Status check_result_rank(int64_t rank);
 // Maps an axis in [-rank, rank) to [0, rank), and refuses any other.
 Status normalize_axis(int64_t axis, int rank, int *normal);
 
+bool shapes_may_be_equal(const Tensor *a, const Tensor *b);
 // For two dimensions that must be equal: the more telling one. False if they cannot be.
 bool dim_unify(Dim a, Dim b, Dim *dim);
 // False if the two cannot broadcast.

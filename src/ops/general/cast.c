@@ -1,15 +1,12 @@
 // Cast and CastLike.
-#include <inttypes.h>
-
 #include "ops/general/numbers.h"
 #include "ops/shape_rules.h"
 
 static Status parse_cast(const Node *node, void *params) {
-    int64_t to = node_int(node, "to", TYPE_UNDEFINED);
-    if (to <= TYPE_UNDEFINED || to > INT32_MAX)
-        return fail(ERR_INVALID, "'to' is %" PRId64 ", which is no type", to);
-    *(DataType *)params = (DataType)to;
-    return require_type(&(Tensor){.type = (DataType)to}, TYPES_EVERYDAY, "the result");
+    DataType *to = params;
+    TRY(type_attribute(node, "to", to));
+    if (*to == TYPE_UNDEFINED) return fail(ERR_INVALID, "'to' is missing");
+    return require_type(&(Tensor){.type = *to}, TYPES_EVERYDAY, "the result");
 }
 
 static Status shape_cast(OpCall *call) {
