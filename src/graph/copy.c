@@ -122,7 +122,6 @@ Status model_clone(const Model *source, Model **copy) {
     model->producer_version = source->producer_version;
     model->source = source->source;
     model->has_training_info = source->has_training_info;
-    model->is_clone = true;
     TRY(clone_lists(source, model));
 
     SCOPED(mem_release) Value **values = (Value **)mem_zalloc(source->value_count, sizeof *values);

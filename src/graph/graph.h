@@ -163,7 +163,8 @@ struct Model {
     Span source;
     const char *path;       // of the file that it was read from, or NULL
     uint64_t external_size; // of the data files that were read with it
-    bool has_training_info, is_clone;
+    bool has_training_info;
+    bool as_read;  // the writer keeps its names and its layout; false for a clone
     bool unpadded; // the writer spends no bytes on aligning weights
 };
 
@@ -214,7 +215,10 @@ static inline Value *node_output(const Node *node, int index) {
 }
 
 // Whether it is that standard operator. False for NULL.
-bool node_is(const Node *node, const char *op_type);
+static inline bool node_is(const Node *node, const char *op_type) {
+    return node && node->op_type[0] == op_type[0] && !node->domain[0] &&
+           str_equal(node->op_type, op_type);
+}
 
 // NULL, or the fallback, when the attribute is absent or of another kind.
 const Attribute *node_attribute(const Node *node, const char *name, AttributeKind kind);

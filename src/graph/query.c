@@ -5,10 +5,6 @@ Node *value_sole_reader(const Value *value) {
     return value->uses->node;
 }
 
-bool node_is(const Node *node, const char *op_type) {
-    return node && !node->domain[0] && str_equal(node->op_type, op_type);
-}
-
 const Attribute *node_attribute(const Node *node, const char *name, AttributeKind kind) {
     for (int i = 0; i < node->attribute_count; i++) {
         const Attribute *attribute = &node->attributes[i];

@@ -8,6 +8,7 @@ typedef struct {
     Arena *arena;
     const char **names;
     Map invented;
+    bool keep_names;
 } Namer;
 
 static void namer_free(Namer *namer) {
@@ -25,34 +26,20 @@ static Status invent_name(Namer *namer, Value *value) {
     return map_put(&namer->invented, span_of(name), value);
 }
 
-static bool has_own_name(const Namer *namer, const Value *value) {
-    return namer->names[value->id] == value->name;
-}
-
 static bool is_interface(const Value *value) {
     return !value->graph->parent && (value->is_input || value->output_listings);
 }
 
-// Only an input or an initializer may hide a name of an outer graph.
 static Status define(Namer *namer, Scope *scope, Value *value) {
     namer->names[value->id] = value->name;
+    if (namer->keep_names) return OK;
     Span name = span_of(value->name);
-    Value *rival = value->producer ? scope_find(scope, name) : map_get(&scope->values, name);
+    Value *rival = scope_find(scope, name);
     if (rival && !is_interface(value)) return invent_name(namer, value);
     if (rival && is_interface(rival))
         return fail(ERR_INVALID, "two inputs or outputs are named '%s'", value->name);
     if (rival) TRY(invent_name(namer, rival));
     return map_put(&scope->values, name, value);
-}
-
-// A rewrite may have made a graph read an outer value whose name it hides.
-static Status use(Namer *namer, const Scope *scope, const Value *value) {
-    for (; scope && has_own_name(namer, value); scope = scope->outer) {
-        Value *found = map_get(&scope->values, span_of(value->name));
-        if (found == value) break;
-        if (found && has_own_name(namer, found)) TRY(invent_name(namer, found));
-    }
-    return OK;
 }
 
 static Status name_graph(Namer *namer, const Graph *graph, Scope *outer) {
@@ -62,17 +49,13 @@ static Status name_graph(Namer *namer, const Graph *graph, Scope *outer) {
     for (size_t i = 0; i < graph->initializers.count; i++)
         if (!graph->initializers.items[i]->is_input)
             TRY(define(namer, &scope, graph->initializers.items[i]));
-    for (const Node *node = graph->first; node; node = node->next) {
-        for (int i = 0; i < node->input_count; i++)
-            if (node->inputs[i]) TRY(use(namer, &scope, node->inputs[i]));
+    for (const Node *node = graph->first; node; node = node->next)
+        for (int i = 0; i < node->output_count; i++)
+            if (node->outputs[i]) TRY(define(namer, &scope, node->outputs[i]));
+    for (const Node *node = graph->first; node; node = node->next)
         for (int i = 0; i < node->attribute_count; i++)
             if (attribute_graph(&node->attributes[i]))
                 TRY(name_graph(namer, node->attributes[i].graph, &scope));
-        for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i]) TRY(define(namer, &scope, node->outputs[i]));
-    }
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        TRY(use(namer, &scope, graph->outputs.items[i].value));
     return OK;
 }
 
@@ -85,8 +68,10 @@ static Status name_function(Namer *namer, const Function *function) {
 
 Status choose_names(const Model *model, Arena *arena, const char ***names) {
     TRY_ALLOC(*names = arena_new(arena, const char *, (size_t)model->value_count));
-    SCOPED(namer_free) Namer namer = {.model = model, .arena = arena, .names = *names};
+    SCOPED(namer_free)
+    Namer namer = {.model = model, .arena = arena, .names = *names, .keep_names = true};
     for (size_t i = 0; i < model->functions.count; i++)
         TRY(name_function(&namer, &model->functions.items[i]));
+    namer.keep_names = model->as_read;
     return name_graph(&namer, model->graph, NULL);
 }

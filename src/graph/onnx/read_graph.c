@@ -189,7 +189,9 @@ static Status read_nodes(Reader *reader, Repeated items, Level *level) {
         Status status = connect_node(reader, &message, level, node);
         if (status != OK) return level->scope.depth > 1 ? status : fail_in_node(status, node);
     }
-    return level->ahead.count ? graph_sort(graph) : OK;
+    if (level->ahead.count == 0) return OK;
+    reader->model->as_read = false;
+    return graph_sort(graph);
 }
 
 static Status read_info(Reader *reader, Span bytes, const Declaration **declared, Span *name) {

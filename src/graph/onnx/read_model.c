@@ -118,6 +118,7 @@ static Status read_model(Model *model, Span bytes, const char *folder, const cha
     TRY(scan_model(bytes, &message));
     const FieldSummary *fields = message.fields;
     model->source = bytes;
+    model->as_read = true;
     model->ir_version = (int64_t)fields[PB_MODEL_IR_VERSION].integer;
     model->has_training_info = fields[PB_MODEL_TRAINING].count > 0;
     TRY(read_optional_text(&reader, &fields[PB_MODEL_PRODUCER_NAME], &model->producer_name));

@@ -79,12 +79,11 @@ static Status put_node(Writer *writer, Draft *outer, uint32_t number, const Node
 
 // ONNX Runtime refuses two nodes of one name, so a rewrite's second one goes without.
 static Status put_nodes(Writer *writer, Draft *outer, uint32_t number, const Graph *graph) {
-    bool as_read = writer->model->source.data && !writer->model->is_clone;
     SCOPED_MAP Map taken = {0};
     for (Node *node = graph->first; node; node = node->next) {
         const char *name = node->name;
         if (name && map_get(&taken, span_of(name))) name = NULL;
-        if (name && !as_read) TRY(map_put(&taken, span_of(name), node));
+        if (name && !writer->model->as_read) TRY(map_put(&taken, span_of(name), node));
         TRY(put_node(writer, outer, number, node, name));
     }
     return OK;

@@ -36,7 +36,7 @@ static void put_name(Draft *tensor, const char *name) {
 // A model that is saved as it was read keeps its layout, and so usually its very bytes.
 static bool wants_alignment(const Model *model, const Weight *weight, const StoredTensor *stored) {
     if (model->unpadded || weight_byte_size(weight) < CACHE_LINE) return false;
-    if (!stored || stored->external || model->is_clone) return true;
+    if (!stored || stored->external || !model->as_read) return true;
     return ((const char *)weight->data - model->source.data) % CACHE_LINE == 0;
 }
 
