@@ -146,7 +146,10 @@ static Status answer_case(Comparison *comparison, Turn *turn, Answers *answers) 
 static Status collect_answers(Comparison *comparison, Answers *answers) {
     SCOPED_TURN Turn turn = {0};
     TRY(turn_start(&turn, comparison->reference, comparison->options->team));
-    while (case_maker_has_more(&comparison->maker) && answers->bytes < TURN_BYTES)
+    // A plan packs its weights on its second run, which pays for texts but not for two made-up
+    // cases.
+    size_t budget = comparison->maker.tokenizer ? TURN_BYTES : 1;
+    while (case_maker_has_more(&comparison->maker) && answers->bytes < budget)
         TRY(answer_case(comparison, &turn, answers));
     if (comparison->case_count) return OK;
     error_prefix("no made-up input suits the model, so give some in an .npz file");

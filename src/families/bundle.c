@@ -45,7 +45,10 @@ static Status load_tokenizer(const Bundle *bundle, const Tokenizer **tokenizer) 
     Status status = parts->model ? metadata_read_tokenizer(&parts->arena, parts->model, tokenizer)
                                  : ERR_NOT_FOUND;
     if (status != ERR_NOT_FOUND) return status;
-    return fail(ERR_NOT_FOUND, "%s has no tokenizer; name one with --tokenizer", bundle->name);
+    const char *note =
+        parts->tokenizer_source_count ? source_absence_note(parts->tokenizer_sources[0]) : "";
+    return fail(ERR_NOT_FOUND, "%s has no tokenizer%s; name one with --tokenizer", bundle->name,
+                note);
 }
 
 Status bundle_tokenizer(const Bundle *bundle, const Tokenizer **tokenizer) {
