@@ -1,8 +1,5 @@
 #include "families/blocks.h"
 
-#include <math.h>
-#include <stdlib.h>
-
 enum { MAX_MISSING_LISTED = 6 };
 
 Status assembly_finish(Assembly *assembly) {
@@ -16,11 +13,9 @@ Status assembly_finish(Assembly *assembly) {
     return fail(ERR_INVALID, "missing weights: %s", buffer_text(&missing));
 }
 
-const char *submodule(Assembly *assembly, const char *module, const char *name) {
-    const char *joined =
-        arena_printf(&assembly->builder.graph->model->arena, "%s.%s", module, name);
-    if (!joined) builder_fail(&assembly->builder, ERR_MEMORY);
-    return joined ? joined : "";
+const char *name_or_empty(Assembly *assembly, const char *name) {
+    if (!name) builder_fail(&assembly->builder, ERR_MEMORY);
+    return name ? name : "";
 }
 
 // ---- Weights
@@ -46,8 +41,8 @@ static Status check_weight(const Weight *weight, const char *name, Shape shape) 
                 dims_text((int)shape.count, shape.items).text);
 }
 
-static Value *take_view(Assembly *assembly, const char *module, const char *leaf, Shape shape,
-                        bool transposed) {
+static const Weight *require_weight(Assembly *assembly, const char *module, const char *leaf,
+                                    Shape shape) {
     Builder *builder = &assembly->builder;
     const char *name = submodule(assembly, module, leaf);
     const Weight *weight = find_weight(assembly, module, leaf);
@@ -58,13 +53,36 @@ static Value *take_view(Assembly *assembly, const char *module, const char *leaf
         return NULL;
     }
     builder_fail(builder, check_weight(weight, name, shape));
-    if (builder->status != OK) return NULL;
+    return builder->status == OK ? weight : NULL;
+}
+
+static Value *take_view(Assembly *assembly, const char *module, const char *leaf, Shape shape,
+                        bool transposed) {
+    const Weight *weight = require_weight(assembly, module, leaf, shape);
+    if (!weight) return NULL;
     Weight view = weight_as_float32(*weight);
-    return emit_weight(builder, name, transposed ? weight_transposed(view) : view);
+    return emit_weight(&assembly->builder, submodule(assembly, module, leaf),
+                       transposed ? weight_transposed(view) : view);
+}
+
+// Columns `first` to `first + count` of a matrix or a vector.
+static Value *take_columns(Assembly *assembly, const char *module, const char *leaf, Shape shape,
+                           Dim first, Dim count) {
+    const Weight *weight = require_weight(assembly, module, leaf, shape);
+    if (!weight) return NULL;
+    return emit_weight(&assembly->builder, submodule(assembly, module, leaf),
+                       weight_slice(weight_as_float32(*weight), weight->rank - 1, first, count));
 }
 
 Value *take_weight(Assembly *assembly, const char *module, const char *leaf, Shape shape) {
     return take_view(assembly, module, leaf, shape, false);
+}
+
+Value *tied_table(Assembly *assembly, const char *module, Value *shared, Dim width) {
+    const Weight *own = find_weight(assembly, module, "weight");
+    Weight widened = own && type_is_float(own->type) ? weight_as_float32(*own) : (Weight){0};
+    if (shared && (!own || weight_equal(&widened, shared->weight))) return shared;
+    return take_weight(assembly, module, "weight", INTS(ANY_SIZE, width));
 }
 
 // ---- Blocks
@@ -131,6 +149,17 @@ Features linear(Assembly *assembly, Features x, const char *module, Dim width) {
     return add_features(&assembly->builder, product, bias);
 }
 
+Features conv1d(Assembly *assembly, Features x, const char *module, Dim width, int part,
+                int parts) {
+    Builder *builder = &assembly->builder;
+    builder->scope = module;
+    Dim first = part * width, total = parts * width;
+    Value *matrix = take_columns(assembly, module, "weight", INTS(x.width, total), first, width);
+    Value *bias = take_columns(assembly, module, "bias", INTS(total), first, width);
+    return add_features(builder, (Features){apply(builder, "MatMul", x.value, matrix), width},
+                        bias);
+}
+
 Features project_on_table(Builder *builder, Features x, Value *table, Value *bias) {
     Dim count = table ? table->weight->dims[0] : ANY_SIZE;
     Value *rows = emit(builder, "Flatten", VALUES(x.value), ATTRS(INT_ATTR("axis", 2)));
@@ -146,6 +175,14 @@ Features layer_norm(Assembly *assembly, Features x, const char *module, float ep
     Value *scale = take_weight(assembly, module, "weight", INTS(x.width));
     Value *bias = take_weight(assembly, module, "bias", INTS(x.width));
     return (Features){emit(&assembly->builder, "LayerNormalization", VALUES(x.value, scale, bias),
+                           ATTRS(INT_ATTR("axis", -1), FLOAT_ATTR("epsilon", epsilon))),
+                      x.width};
+}
+
+Features rms_norm(Assembly *assembly, Features x, const char *module, float epsilon) {
+    assembly->builder.scope = module;
+    Value *scale = take_weight(assembly, module, "weight", INTS(x.width));
+    return (Features){emit(&assembly->builder, "RMSNormalization", VALUES(x.value, scale),
                            ATTRS(INT_ATTR("axis", -1), FLOAT_ATTR("epsilon", epsilon))),
                       x.width};
 }
@@ -190,37 +227,6 @@ Value *key_mask(Builder *builder, Value *attention_mask) {
     return insert_axes(builder, cast_to(builder, attention_mask, TYPE_BOOL), INTS(1, 2));
 }
 
-// From this distance on, all keys on one side share a bucket.
-enum { MAX_DISTANCE = 128 };
-
-// Half the buckets are for each direction, and half of those for one distance each. The rest widen
-// logarithmically; the arithmetic is float32 because PyTorch's decides the borders.
-static int64_t distance_bucket(int distance, int buckets) {
-    int side = buckets / 2, exact = side / 2, size = abs(distance);
-    int first = distance > 0 ? side : 0;
-    if (size < exact) return first + size;
-    float share = logf((float)size / (float)exact) / (float)log((double)MAX_DISTANCE / exact);
-    return first + MIN(exact + (int)(share * (float)(side - exact)), side - 1);
-}
-
-Value *relative_position_bias(Builder *builder, Value *table, Value *ids, int buckets) {
-    int64_t bucket_of[2 * MAX_DISTANCE + 1];
-    for (int i = 0; i <= 2 * MAX_DISTANCE; i++)
-        bucket_of[i] = distance_bucket(i - MAX_DISTANCE, buckets);
-    Value *lookup = emit_ints(builder, (IntList){bucket_of, COUNT_OF(bucket_of)});
-    Value *rows = apply(builder, "Gather", table, lookup);
-    Value *by_distance = transpose(builder, rows, INTS(1, 0));
-
-    Value *positions = count_positions(builder, ids);
-    Value *keys = apply(builder, "Add", positions, emit_int(builder, MAX_DISTANCE));
-    Value *queries = insert_axes(builder, positions, INTS(1));
-    Value *distances = apply(builder, "Sub", keys, queries);
-    Value *lowest = emit_int(builder, 0), *highest = emit_int(builder, 2 * MAX_DISTANCE);
-    Value *columns = emit(builder, "Clip", VALUES(distances, lowest, highest), NO_ATTRS);
-    Value *bias = emit(builder, "Gather", VALUES(by_distance, columns), ATTRS(INT_ATTR("axis", 1)));
-    return insert_axes(builder, bias, INTS(0));
-}
-
 // ---- The graph's interface
 
 static Declaration declaration_of(DataType type, AxisList axes) {
@@ -232,12 +238,20 @@ static Declaration declaration_of(DataType type, AxisList axes) {
     return declared;
 }
 
+Value *declare_typed_input(Builder *builder, const char *name, DataType type, AxisList axes) {
+    Declaration declared = declaration_of(type, axes);
+    return emit_input(builder, name, &declared);
+}
+
+void declare_named_output(Builder *builder, const char *name, Value *value, AxisList axes) {
+    Declaration declared = declaration_of(TYPE_FLOAT32, axes);
+    emit_output(builder, value, name, &declared);
+}
+
 Value *declare_input(Builder *builder, Role role, AxisList axes) {
-    Declaration declared = declaration_of(TYPE_INT64, axes);
-    return emit_input(builder, role_name(role), &declared);
+    return declare_typed_input(builder, role_name(role), TYPE_INT64, axes);
 }
 
 void declare_output(Builder *builder, Role role, Value *value, AxisList axes) {
-    Declaration declared = declaration_of(TYPE_FLOAT32, axes);
-    emit_output(builder, value, role_name(role), &declared);
+    declare_named_output(builder, role_name(role), value, axes);
 }

@@ -20,8 +20,14 @@ typedef struct {
 // Ends an assembly, and tells how it went.
 Status assembly_finish(Assembly *assembly);
 
-// "MODULE.NAME", in the model's arena. When out of memory, the builder fails and it is "".
-const char *submodule(Assembly *assembly, const char *module, const char *name);
+// A formatted name in the model's arena. When out of memory, the builder fails and it is "".
+#define assembly_name(assembly, ...)                                                               \
+    name_or_empty(assembly, arena_printf(&(assembly)->builder.graph->model->arena, __VA_ARGS__))
+const char *name_or_empty(Assembly *assembly, const char *name);
+
+static inline const char *submodule(Assembly *assembly, const char *module, const char *name) {
+    return assembly_name(assembly, "%s.%s", module, name);
+}
 
 // ---- Weights, by module and leaf: "pooler.dense" and "bias". A Shape's ANY_SIZE is not checked.
 
@@ -30,8 +36,17 @@ typedef IntList Shape;
 
 // NULL when the checkpoint lacks it, which is no failure.
 const Weight *find_weight(Assembly *assembly, const char *module, const char *leaf);
+
+static inline bool has_module(Assembly *assembly, const char *module) {
+    return module && find_weight(assembly, module, "weight");
+}
+
 // An initializer that reads as float32. NULL when it is missing or has another shape.
 Value *take_weight(Assembly *assembly, const char *module, const char *leaf, Shape shape);
+
+// The [vocabulary, width] table of a module that may be tied to `shared`, which may be NULL. Two
+// stored copies that differ stay untied.
+Value *tied_table(Assembly *assembly, const char *module, Value *shared, Dim width);
 
 // ---- Blocks
 
@@ -60,9 +75,12 @@ Features add_features(Builder *builder, Features x, Value *addend);
 // PyTorch's Linear, without and with its bias. `width` may be ANY_SIZE.
 Features project(Assembly *assembly, Features x, const char *module, Dim width);
 Features linear(Assembly *assembly, Features x, const char *module, Dim width);
-// The same on a [vocabulary, width] table as it is stored, so that an embedding can share it.
+// GPT-2's Conv1D, which is stored transposed: one of `parts` of that width, side by side.
+Features conv1d(Assembly *assembly, Features x, const char *module, Dim width, int part, int parts);
+// A Linear on a [vocabulary, width] table as it is stored, so that an embedding can share it.
 Features project_on_table(Builder *builder, Features x, Value *table, Value *bias);
 Features layer_norm(Assembly *assembly, Features x, const char *module, float epsilon);
+Features rms_norm(Assembly *assembly, Features x, const char *module, float epsilon);
 
 // The sizes of the first `count` axes.
 Value *leading_sizes(Builder *builder, Value *x, int count);
@@ -78,9 +96,16 @@ Value *fill_like(Builder *builder, Value *like, int64_t number);
 
 // Bool [batch, 1, 1, sequence], from an attention mask.
 Value *key_mask(Builder *builder, Value *attention_mask);
-// The [1, heads, sequence, sequence] scores of T5's distance buckets, in both directions, from a
-// [buckets, heads] table.
-Value *relative_position_bias(Builder *builder, Value *table, Value *ids, int buckets);
+
+// T5's grouping of the distances between tokens. From `max_distance` on they share one bucket.
+typedef struct {
+    size_t count, max_distance;
+    bool both_ways; // otherwise later keys count as no distance at all
+} DistanceBuckets;
+
+// The [1, heads, queries, keys] scores for two lists of positions, from a [buckets, heads] table.
+Value *relative_position_bias(Builder *builder, Value *table, Value *queries, Value *keys,
+                              DistanceBuckets buckets);
 
 // ---- The graph's interface
 
@@ -98,9 +123,13 @@ typedef struct {
 #define AXES(...) LIST_OF(AxisList, Axis, __VA_ARGS__)
 #define BATCH_AXIS ((Axis){.name = "batch_size"})
 #define SEQUENCE_AXIS ((Axis){.name = "sequence_length"})
+#define TARGET_AXIS ((Axis){.name = "decoder_sequence_length"})
 #define CHOICES_AXIS ((Axis){.name = "num_choices"})
 #define FIXED_AXIS(width) ((Axis){.size = (width)})
 
 // An int64 input and a float32 output, under the role's usual name.
 Value *declare_input(Builder *builder, Role role, AxisList axes);
 void declare_output(Builder *builder, Role role, Value *value, AxisList axes);
+// The same for tensors that have no role.
+Value *declare_typed_input(Builder *builder, const char *name, DataType type, AxisList axes);
+void declare_named_output(Builder *builder, const char *name, Value *value, AxisList axes);

@@ -29,9 +29,18 @@ typedef struct {
     const char *name, *text;
 } Prompt;
 
+// Which graph to build of a model that generates.
+typedef enum {
+    FORM_WHOLE,    // one graph for every step, with the encoder inside if there is one
+    FORM_NO_CACHE, // a decoder alone that is given all tokens each time
+    FORM_ENCODER,  // the two files of Optimum's folder
+    FORM_DECODER,
+} GraphForm;
+
 // What a graph does not say about itself. Zeroed knows nothing.
 typedef struct {
     Task task;
+    GraphForm form;
     const char *model_type; // may be NULL
     // The name in the graph of the input or output that has each role, or NULL. A model without a
     // mask must not be given padding.

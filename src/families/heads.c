@@ -5,10 +5,6 @@ static const char ANSWER_SPANS[] = "qa_outputs";
 
 // ---- Which head
 
-static bool has_module(Assembly *assembly, const char *module) {
-    return module && find_weight(assembly, module, "weight");
-}
-
 static bool has_pooled_head(Assembly *assembly, const PooledHead *head) {
     return has_module(assembly, head->dense) && has_module(assembly, head->output);
 }
@@ -44,6 +40,8 @@ static Task own_task(Assembly *assembly, const EncoderLayout *layout, Task named
 Status choose_head(Assembly *assembly, const EncoderLayout *layout, const cJSON *config,
                    Task *task) {
     Task named = config_task(config);
+    if (task_generates(*task))
+        return fail(ERR_UNSUPPORTED, "this architecture cannot do %s", task_name(*task));
     if (*task == TASK_UNKNOWN)
         *task = own_task(assembly, layout, named);
     else if (*task != named && is_classifier(*task) && is_classifier(named) &&
@@ -89,17 +87,6 @@ static void emit_answer_spans(Assembly *assembly, const EncoderBody *body) {
     }
 }
 
-// Two stored copies that differ stay untied, whatever the config says.
-static Value *decoder_table(Assembly *assembly, const EncoderBody *body) {
-    const char *decoder = body->layout->masked_lm->decoder;
-    const Weight *own = find_weight(assembly, decoder, "weight");
-    if (body->ties_embeddings && body->word_table) {
-        Weight widened = own && type_is_float(own->type) ? weight_as_float32(*own) : (Weight){0};
-        if (!own || weight_equal(&widened, body->word_table->weight)) return body->word_table;
-    }
-    return take_weight(assembly, decoder, "weight", INTS(ANY_SIZE, body->hidden.width));
-}
-
 static void emit_masked_lm(Assembly *assembly, const EncoderBody *body) {
     Builder *builder = &assembly->builder;
     const MaskedLmHead *head = body->layout->masked_lm;
@@ -108,7 +95,8 @@ static void emit_masked_lm(Assembly *assembly, const EncoderBody *body) {
     x = layer_norm(assembly, x, head->norm, body->epsilon);
 
     builder->scope = head->decoder;
-    Value *table = decoder_table(assembly, body);
+    Value *table = tied_table(assembly, head->decoder,
+                              body->ties_embeddings ? body->word_table : NULL, x.width);
     const char *holder =
         find_weight(assembly, head->decoder, "bias") ? head->decoder : head->bias_holder;
     Value *bias =

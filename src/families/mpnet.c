@@ -1,7 +1,7 @@
 #include "families/encoder.h"
 
-// transformers fixes both, whatever the config says.
-enum { PAD_ID = 1, DISTANCE_BUCKETS = 32 };
+// transformers fixes these, whatever the config says.
+enum { PAD_ID = 1, DISTANCE_BUCKETS = 32, MAX_DISTANCE = 128 };
 
 static const LayerNames layer = {
     .list = "encoder.layer",
@@ -27,7 +27,9 @@ static Value *attention_bias(Assembly *assembly, Value *ids, Value *mask, Dim he
     if (table && table->weight->dims[0] < DISTANCE_BUCKETS)
         builder_fail(builder,
                      fail(ERR_UNSUPPORTED, "MPNet needs %d distance buckets", DISTANCE_BUCKETS));
-    Value *bias = relative_position_bias(builder, table, ids, DISTANCE_BUCKETS);
+    Value *positions = count_positions(builder, ids);
+    Value *bias = relative_position_bias(builder, table, positions, positions,
+                                         (DistanceBuckets){DISTANCE_BUCKETS, MAX_DISTANCE, true});
     return apply(builder, "Add", bias, additive_mask(builder, mask));
 }
 

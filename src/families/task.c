@@ -4,7 +4,7 @@
 
 static const struct {
     const char *name;
-    const char *aliases[4];
+    const char *aliases[5];
     const char *class_endings[2];
 } tasks[TASK_COUNT] = {
     [TASK_UNKNOWN] = {"auto"},
@@ -17,6 +17,13 @@ static const struct {
     [TASK_QUESTION_ANSWERING] = {"question-answering", {0}, {"ForQuestionAnswering"}},
     [TASK_FILL_MASK] = {"fill-mask", {"masked-lm"}, {"ForMaskedLM", "ForPreTraining"}},
     [TASK_MULTIPLE_CHOICE] = {"multiple-choice", {0}, {"ForMultipleChoice"}},
+    [TASK_TEXT_GENERATION] = {"text-generation",
+                              {"text-generation-with-past", "causal-lm", "causal-lm-with-past"},
+                              {"LMHeadModel"}},
+    [TASK_TEXT2TEXT_GENERATION] = {"text2text-generation",
+                                   {"text2text-generation-with-past", "seq2seq-lm",
+                                    "seq2seq-lm-with-past", "summarization", "translation"},
+                                   {"ForConditionalGeneration"}},
 };
 
 const char *task_name(Task task) {

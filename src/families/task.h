@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/util.h"
 
 typedef enum {
     TASK_UNKNOWN,
@@ -11,8 +12,14 @@ typedef enum {
     TASK_QUESTION_ANSWERING,
     TASK_FILL_MASK,
     TASK_MULTIPLE_CHOICE,
+    TASK_TEXT_GENERATION,      // by a decoder alone
+    TASK_TEXT2TEXT_GENERATION, // by a decoder after an encoder
     TASK_COUNT,
 } Task;
+
+static inline bool task_generates(Task task) {
+    return task == TASK_TEXT_GENERATION || task == TASK_TEXT2TEXT_GENERATION;
+}
 
 // Optimum's name, such as "text-classification".
 const char *task_name(Task task);

@@ -14,23 +14,30 @@
 typedef struct {
     Builder builder;
     int opset;
-    Value *mask, *spelled_mask; // the last one seen in this graph, since the layers share theirs
+    // The last ones seen in this graph: the layers share one for self- and one for cross-attention.
+    struct {
+        Value *mask, *spelled;
+    } masks[2];
 } Lowering;
 
 static Status cannot_spell(const Node *node, int opset) {
     return fail(ERR_UNSUPPORTED, "cannot write this form of %s at opset %d", node->op_type, opset);
 }
 
+static Status replace_output(Node *node, int index, Value *result) {
+    Value *old = node->outputs[index];
+    if (!old->output_listings) return value_replace(old, result);
+    // The new node takes over a graph's output, which then needs no Identity.
+    Node *producer = result->producer;
+    TRY(value_replace(result, old));
+    node_set_output(producer, 0, old);
+    node->outputs[index] = NULL;
+    return OK;
+}
+
 static Status replace_node(Builder *builder, Node *node, Value *result) {
     TRY(builder->status);
-    Value *old = node->outputs[0];
-    if (!old->output_listings) {
-        TRY(value_replace(old, result));
-    } else {
-        // The last new node takes over the output, which then needs no Identity.
-        node_set_output(result->producer, 0, old);
-        node->outputs[0] = NULL;
-    }
+    TRY(replace_output(node, 0, result));
     node_remove(node);
     return OK;
 }
@@ -56,11 +63,11 @@ static Value *row_mean(Builder *builder, Value *x) {
     return apply(builder, "ReduceMean", x, emit_ints(builder, INTS(-1)));
 }
 
-static Status spell_layer_norm(Lowering *lowering, Node *node) {
+static Status spell_normalization(Lowering *lowering, Node *node) {
     if (node_int(node, "axis", -1) != -1) return cannot_spell(node, lowering->opset);
     Builder *b = &lowering->builder;
     Value *x = node->inputs[0], *bias = node_input(node, 2);
-    Value *centred = apply(b, "Sub", x, row_mean(b, x));
+    Value *centred = node_is(node, "RMSNormalization") ? x : apply(b, "Sub", x, row_mean(b, x));
     Value *variance = row_mean(b, apply_number(b, "Pow", centred, 2));
     Value *padded = apply_number(b, "Add", variance, node_float(node, "epsilon", 1e-5F));
     Value *normal = apply(b, "Div", centred, apply(b, "Sqrt", padded, NULL));
@@ -68,27 +75,29 @@ static Status spell_layer_norm(Lowering *lowering, Node *node) {
     return replace_node(b, node, bias ? apply(b, "Add", scaled, bias) : scaled);
 }
 
+enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE };
+
 // ONNX Runtime's Attention does not broadcast a mask over the queries.
 static Value *repeat_for_queries(Builder *builder, Value *mask, Value *query) {
     Value *shape = apply(builder, "Shape", query, NULL);
-    Value *length = apply(builder, "Gather", shape, emit_ints(builder, INTS(1)));
+    Value *length = apply(builder, "Gather", shape, emit_ints(builder, INTS(query->fact.rank - 2)));
     Value *one = emit_ints(builder, INTS(1));
-    Value *sizes =
-        emit(builder, "Concat", VALUES(one, one, length, one), ATTRS(INT_ATTR("axis", 0)));
-    return apply(builder, "Expand", mask, sizes);
+    return apply(builder, "Expand", mask, join(builder, VALUES(one, one, length, one), 0));
 }
 
 // Layers that share a mask have queries of one length.
 static Value *float_mask(Lowering *lowering, const Node *node, bool row_for_each_query) {
-    Value *mask = node_input(node, 3);
+    Value *mask = node_input(node, MASK);
     if (!mask) return NULL;
-    if (mask == lowering->mask) return lowering->spelled_mask;
+    for (size_t i = 0; i < COUNT_OF(lowering->masks); i++)
+        if (mask == lowering->masks[i].mask) return lowering->masks[i].spelled;
     Builder *builder = &lowering->builder;
     Value *spelled = mask->fact.type == TYPE_BOOL ? additive_mask(builder, mask) : mask;
     if (row_for_each_query && mask->fact.rank == 4 && mask->fact.dims[2] == 1)
-        spelled = repeat_for_queries(builder, spelled, node->inputs[0]);
-    lowering->mask = mask;
-    return lowering->spelled_mask = spelled;
+        spelled = repeat_for_queries(builder, spelled, node->inputs[QUERY]);
+    lowering->masks[1] = lowering->masks[0];
+    lowering->masks[0].mask = mask;
+    return lowering->masks[0].spelled = spelled;
 }
 
 static Value *split_heads(Builder *builder, Value *x, int64_t heads, IntList order) {
@@ -96,42 +105,70 @@ static Value *split_heads(Builder *builder, Value *x, int64_t heads, IntList ord
     return transpose(builder, apply(builder, "Reshape", x, shape), order);
 }
 
+// The two forms that families build: 3-D, perhaps with a cache, and 4-D without.
 static bool is_plain_attention(const Node *node) {
+    const Tensor *query = &node->inputs[QUERY]->fact;
     int64_t heads = node_int(node, "q_num_heads", 0);
-    if (heads < 1 || heads != node_int(node, "kv_num_heads", 0) || node->input_count > 4 ||
-        node_int(node, "is_causal", 0) || node_float(node, "softcap", 0) != 0)
+    if (heads != node_int(node, "kv_num_heads", 0) || node_int(node, "is_causal", 0) ||
+        node_float(node, "softcap", 0) != 0 || node->input_count > PAST_VALUE + 1 ||
+        node->output_count != (node_input(node, PAST_KEY) ? 3 : 1) ||
+        (node_input(node, MASK) && node->inputs[MASK]->fact.type == TYPE_UNDEFINED))
         return false;
-    for (int i = 0; i < 3; i++)
+    if (query->rank == 4) return node->output_count == 1 && query->dims[3] > 0;
+    for (int i = QUERY; i <= VALUE; i++)
         if (node->inputs[i]->fact.rank != 3 || node->inputs[i]->fact.dims[2] < heads) return false;
-    return !node_input(node, 3) || node->inputs[3]->fact.type != TYPE_UNDEFINED;
+    return heads > 0;
+}
+
+// An input by head, after its past if it has one.
+static Value *all_heads(Builder *b, Node *node, int input) {
+    Value *x = node->inputs[input],
+          *past = input == QUERY ? NULL : node_input(node, input - KEY + PAST_KEY);
+    if (node->inputs[QUERY]->fact.rank == 4) return x;
+    x = split_heads(b, x, node_int(node, "kv_num_heads", 0), INTS(0, 2, 1, 3));
+    return past ? join(b, VALUES(past, x), 2) : x;
 }
 
 static Status spell_attention(Lowering *lowering, Node *node) {
     if (!is_plain_attention(node)) return cannot_spell(node, lowering->opset);
     Builder *b = &lowering->builder;
+    const Tensor *fact = &node->inputs[QUERY]->fact;
+    bool flat = fact->rank == 3;
     int64_t heads = node_int(node, "q_num_heads", 0);
-    Dim head_size = node->inputs[0]->fact.dims[2] / heads, width = node->inputs[2]->fact.dims[2];
-    Value *mask = float_mask(lowering, node, false);
-    Value *query = split_heads(b, node->inputs[0], heads, INTS(0, 2, 1, 3));
-    Value *key = split_heads(b, node->inputs[1], heads, INTS(0, 2, 3, 1));
-    Value *value = split_heads(b, node->inputs[2], heads, INTS(0, 2, 1, 3));
-
-    Value *scores = apply(b, "MatMul", query, key);
+    Value *mask = float_mask(lowering, node, false), *query = all_heads(b, node, QUERY);
+    Value *key = NULL, *turned_key;
+    if (flat && node->output_count == 1) {
+        turned_key = split_heads(b, node->inputs[KEY], heads, INTS(0, 2, 3, 1));
+    } else {
+        key = all_heads(b, node, KEY);
+        turned_key = transpose(b, key, INTS(0, 1, 3, 2));
+    }
+    Value *value = all_heads(b, node, VALUE), *scores = apply(b, "MatMul", query, turned_key);
     const Attribute *scale = node_attribute(node, "scale", ATTRIBUTE_FLOAT);
+    Dim head_size = flat ? fact->dims[2] / heads : fact->dims[3];
     if (!scale)
         scores = apply_number(b, "Div", scores, sqrtf((float)head_size));
     else if (scale->real != 1)
         scores = apply_number(b, "Mul", scores, scale->real);
     if (mask) scores = apply(b, "Add", scores, mask);
     Value *shares = emit(b, "Softmax", VALUES(scores), ATTRS(INT_ATTR("axis", -1)));
-    Value *merged = transpose(b, apply(b, "MatMul", shares, value), INTS(0, 2, 1, 3));
-    return replace_node(b, node, apply(b, "Reshape", merged, emit_ints(b, INTS(0, 0, width))));
+    Value *result = apply(b, "MatMul", shares, value);
+    if (flat) {
+        Value *shape = emit_ints(b, INTS(0, 0, node->inputs[VALUE]->fact.dims[2]));
+        result = apply(b, "Reshape", transpose(b, result, INTS(0, 2, 1, 3)), shape);
+    }
+    TRY(b->status);
+    if (key && node->output_count > 1) {
+        TRY(replace_output(node, KEY, key));
+        TRY(replace_output(node, VALUE, value));
+    }
+    return replace_node(b, node, result);
 }
 
 static Status widen_attention_mask(Lowering *lowering, Node *node) {
     Value *mask = float_mask(lowering, node, true);
     TRY(lowering->builder.status);
-    return mask ? node_set_input(node, 3, mask) : OK;
+    return mask ? node_set_input(node, MASK, mask) : OK;
 }
 
 // ---- Operators whose form changed
@@ -169,7 +206,8 @@ typedef struct {
 
 static const Rule large_operators[] = {
     {"Gelu", 20, spell_gelu},
-    {"LayerNormalization", 17, spell_layer_norm},
+    {"LayerNormalization", 17, spell_normalization},
+    {"RMSNormalization", 23, spell_normalization},
     {"Attention", 23, spell_attention},
     {"Attention", INT_MAX, widen_attention_mask},
 };
@@ -184,12 +222,11 @@ static const Rule changed_forms[] = {
 // Later opsets only gave these more types. An operator in none of the three lists is refused, so
 // that a new one cannot reach a file before someone has read its history.
 static const char *const unchanged[] = {
-    "Add",     "Cast",   "Clip",  "Concat",   "ConstantOfShape",
-    "CumSum",  "Div",    "Equal", "Erf",      "Expand",
-    "Flatten", "Gather", "Gemm",  "Identity", "If",
-    "Loop",    "MatMul", "Max",   "Min",      "Mul",
-    "Not",     "Pow",    "Range", "Relu",     "Sigmoid",
-    "Slice",   "Sqrt",   "Sub",   "Tanh",     "Transpose",
+    "Add",      "And",     "ArgMax",  "Cast", "Clip",     "Concat",  "ConstantOfShape",
+    "CumSum",   "Div",     "Equal",   "Erf",  "Expand",   "Flatten", "Gather",
+    "GatherND", "Gemm",    "Greater", "If",   "Identity", "If",      "Loop",
+    "MatMul",   "Max",     "Min",     "Mul",  "Not",      "Pow",     "Range",
+    "Relu",     "Sigmoid", "Slice",   "Sqrt", "Sub",      "Tanh",    "Transpose",
     "Where",
 };
 
@@ -216,7 +253,8 @@ static Status apply_rules(Graph *graph, const Rule *rules, size_t count, int ops
     for (Node *node = graph->first; node; node = node->next) {
         const Rule *rule = is_built(node) ? find_rule(rules, count, node, opset) : NULL;
         if (!rule) continue;
-        if (node->output_count != 1) return cannot_spell(node, opset);
+        if (node->output_count != 1 && !node_is(node, "Attention"))
+            return cannot_spell(node, opset);
         lowering.builder = builder_before(node);
         lowering.builder.scope = node->name;
         TRY(rule->respell(&lowering, node));

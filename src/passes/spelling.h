@@ -26,6 +26,22 @@ static inline Value *transpose(Builder *builder, Value *x, IntList order) {
     return emit(builder, "Transpose", VALUES(x), ATTRS(INTS_ATTR("perm", order)));
 }
 
+static inline Value *join(Builder *builder, ValueList parts, int64_t axis) {
+    return emit(builder, "Concat", parts, ATTRS(INT_ATTR("axis", axis)));
+}
+
+static inline Value *slice_axis(Builder *builder, Value *x, int64_t axis, int64_t from,
+                                int64_t to) {
+    Value *start = emit_ints(builder, INTS(from)), *end = emit_ints(builder, INTS(to));
+    return emit(builder, "Slice", VALUES(x, start, end, emit_ints(builder, INTS(axis))), NO_ATTRS);
+}
+
+// The size of one axis, as a scalar.
+static inline Value *size_of(Builder *builder, Value *x, int64_t axis) {
+    Value *shape = apply(builder, "Shape", x, NULL);
+    return apply(builder, "Gather", shape, emit_int(builder, axis));
+}
+
 // A bool mask as numbers to add to attention scores. A masked key gets the lowest float and not
 // minus infinity, so that a row with every key masked gives no NaN.
 static inline Value *additive_mask(Builder *builder, Value *mask) {

@@ -7,21 +7,25 @@ static const char *mask_row(const AttentionMask *mask, size_t sequence) {
     return (const char *)mask->data + sequence * mask->sequence_stride * size;
 }
 
-static bool hides(const AttentionMask *mask, const char *row, size_t key) {
-    return mask->is_bool ? !row[key] : ((const float *)row)[key] <= -FLT_MAX / 2;
+static bool hides_from_all(const Attention *attention, size_t sequence, size_t key) {
+    const AttentionMask *mask = &attention->mask;
+    const char *row = mask_row(mask, sequence);
+    for (size_t query = 0; query < attention->sequences[sequence].queries.count; query++) {
+        size_t at = query * mask->query_stride + key;
+        if (mask->is_bool ? row[at] : !(((const float *)row)[at] <= -FLT_MAX / 2)) return false;
+    }
+    return true;
 }
 
 void skip_left_padding(const Attention *attention, Sequence *sequences, int32_t *count_up) {
     const AttentionMask *mask = &attention->mask;
-    if (!mask->data || mask->head_stride || mask->query_stride || mask->key_stride != 1 ||
-        attention->scores.data)
-        return;
+    if (!mask->data || mask->head_stride || mask->key_stride != 1 || attention->scores.data) return;
     size_t keys = sequences[0].keys.count;
     for (size_t key = 0; key < keys; key++) count_up[key] = (int32_t)key;
     for (size_t i = 0; i < attention->sequence_count; i++) {
         Sequence *sequence = &sequences[i];
         size_t padding = 0, covered = keys - sequence->hidden_keys;
-        while (padding < covered && hides(mask, mask_row(mask, i), padding)) padding++;
+        while (padding < covered && hides_from_all(attention, i, padding)) padding++;
         if (padding == 0 || padding == covered) continue;
         sequence->keys = (SequenceRows){0, keys - padding, count_up + padding};
         sequence->key_rows += padding;

@@ -3,7 +3,7 @@
 
 #include "kernels/attention.h"
 
-// Leaves out the keys that a key mask hides at the start of each sequence. A prompt that is padded
+// Leaves out the keys that the mask hides at the start of each sequence. A prompt that is padded
 // on the left then gets the very sums that it gets alone. `count_up` has room for every key.
 void skip_left_padding(const Attention *attention, Sequence *sequences, int32_t *count_up);
 
