@@ -183,24 +183,30 @@ static Status collect_windows(const Tagger *tagger, const Sequence *first, Findi
 }
 
 static int leftmost_first(const void *left, const void *right) {
-    const Finding *a = left, *b = right;
+    const Finding *a = *(Finding *const *)left, *b = *(Finding *const *)right;
     if (a->start != b->start) return a->start < b->start ? -1 : 1;
-    return (a->position > b->position) - (a->position < b->position);
+    return (a > b) - (a < b);
 }
 
 // Of entities that overlap, the longest stays, and of equally long ones the surest.
-static void drop_overlaps(Findings *all) {
-    if (all->count == 0) return;
-    qsort(all->items, all->count, sizeof *all->items, leftmost_first);
-    Finding *kept = all->items;
-    for (const Finding *next = kept + 1; next < all->items + all->count; next++) {
-        size_t length = next->end - next->start, kept_length = kept->end - kept->start;
-        if (next->start >= kept->end)
-            *++kept = *next;
-        else if (length > kept_length || (length == kept_length && next->score > kept->score))
-            *kept = *next;
+static Status drop_overlaps(Arena *arena, Findings *all) {
+    Finding **sorted = arena_new(arena, Finding *, all->count);
+    TRY_ALLOC(sorted);
+    for (size_t i = 0; i < all->count; i++) sorted[i] = &all->items[i];
+    qsort(sorted, all->count, sizeof *sorted, leftmost_first);
+    Findings kept = {0};
+    for (size_t i = 0; i < all->count; i++) {
+        Finding *next = sorted[i], *last = kept.count ? &kept.items[kept.count - 1] : NULL;
+        if (!last || next->start >= last->end) {
+            TRY(arena_push(arena, &kept, *next));
+            continue;
+        }
+        size_t length = next->end - next->start, last_length = last->end - last->start;
+        if (length > last_length || (length == last_length && next->score > last->score))
+            *last = *next;
     }
-    all->count = (size_t)(kept - all->items) + 1;
+    *all = kept;
+    return OK;
 }
 
 static Status parse_strategy(const char *name, Strategy *strategy) {
@@ -235,7 +241,7 @@ Status task_tag(Runner *runner, Texts texts, const char *strategy, size_t stride
     for (size_t text = 0; text < texts.count; text++) {
         Findings all = {0};
         TRY(collect_windows(&tagger, sequences.first[text], &all));
-        if (sequences.first[text]->next && tagger.strategy != NONE) drop_overlaps(&all);
+        if (sequences.first[text]->next && tagger.strategy != NONE) TRY(drop_overlaps(&arena, &all));
         for (size_t i = 0; i < all.count; i++) TRY(results_add(results, text, all.items[i]));
     }
     return OK;

@@ -68,7 +68,6 @@ def test_half_floats_round_as_numpy_does(tmp_path):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ([], "x"),
         (["z=1"], "no input 'z'; it has x"),
         (["x=[1,2]", "--outputs", "z"], "no output 'z'; it has y"),
         (["x=[1,2,3]"], "[3]"),
@@ -82,7 +81,8 @@ def test_wrong_tensors(words, message, tmp_path):
     assert message in sard_error("run", copier(tmp_path, TensorProto.INT8, [2]), *words)
 
 
-def test_a_wrong_type_is_named(tmp_path):
+def test_a_missing_input_and_a_wrong_type_are_named(tmp_path):
+    assert '"x" is missing' in sard_error("run", copier(tmp_path, TensorProto.INT8, [2]), status=2)
     np.save(tmp_path / "x.npy", np.zeros(2))
     line = sard_error("run", copier(tmp_path, TensorProto.INT8, [2]), tmp_path / "x.npy")
     assert "float64" in line and "int8" in line
