@@ -161,11 +161,11 @@ class RandomGraph:
 @pytest.mark.parametrize("seed", range(200))
 def test_rewrites_change_no_result(seed):
     graph = RandomGraph(seed)
-    with Model(graph.model().SerializeToString()) as model:
-        for case, (a, b) in enumerate(SIZES):
-            draw = graph.numbers.standard_normal
-            inputs = {"a": draw(a, np.float32), "b": draw(b, np.float32)}
-            rewritten = model.run(inputs)
-            for name, expected in model.run(inputs, rewrites=False).items():
-                assert expected.shape == graph.shapes[name][case]
-                assert_equal(rewritten[name], expected)
+    model = Model(graph.model())
+    for case, (a, b) in enumerate(SIZES):
+        draw = graph.numbers.standard_normal
+        inputs = {"a": draw(a, np.float32), "b": draw(b, np.float32)}
+        rewritten = model.run(inputs)
+        for name, expected in model.run(inputs, rewrites=False).items():
+            assert expected.shape == graph.shapes[name][case]
+            assert_equal(rewritten[name], expected)

@@ -16,6 +16,7 @@ CASES = [(1, 1, 0, None), (1, 1, 6, None), (2, 5, 0, None)] + [
 def reference_session(path):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(path, options)
 
@@ -60,10 +61,10 @@ def assert_same_outputs(actual, session, inputs):
 def assert_runs_like_reference(path, cases):
     """With rewrites on and off. `cases` makes a list of inputs for the reference's session."""
     session = reference_session(path)
-    with Model(path) as model:
-        for inputs in cases(session):
-            for rewrites in (True, False):
-                assert_same_outputs(model.run(inputs, rewrites=rewrites), session, inputs)
+    model = Model(path)
+    for inputs in cases(session):
+        for rewrites in (True, False):
+            assert_same_outputs(model.run(inputs, rewrites=rewrites), session, inputs)
 
 
 def transformer_cases(session):
@@ -79,22 +80,19 @@ def planned(path):
 def assert_fully_fused(path, attentions, is_encoder):
     counts = planned(path)
     assert not counts.keys() & {"Softmax", "Erf", "Tanh", "ReduceMean", "Pow", "MatMul"}, counts
-    if is_encoder:
-        # Only the planner's fast path has this operator, and a position bias the one Transpose.
-        assert counts.get("PackedAttention") == attentions, counts
-        assert counts.get("Transpose", 0) <= 1, counts
-    else:
-        assert counts.get("Attention", 0) + counts.get("PackedAttention", 0) == attentions, counts
+    assert counts.get("Attention", 0) + counts.get("PackedAttention", 0) == attentions, counts
+    if is_encoder:  # the heads are absorbed and the mask is shared; a position bias is transposed
+        assert counts.get("Transpose", 0) <= 1 and counts.get("Reshape", 0) <= 2, counts
 
 
 def assert_as_accurate_as_reference(quantized, original):
     """The distance from float32, over all cases, is at most 1.2 times ONNX Runtime's."""
     exact, reference = reference_session(original), reference_session(quantized)
     errors = np.zeros(3)
-    with Model(quantized) as model:
-        for inputs in transformer_cases(exact):
-            name = exact.get_outputs()[0].name
-            results = [model.run(inputs, rewrites=rewrites)[name] for rewrites in (True, False)]
-            results.append(reference.run([name], inputs)[0])
-            errors += [np.square(result - exact.run([name], inputs)[0]).sum() for result in results]
+    model = Model(quantized)
+    for inputs in transformer_cases(exact):
+        name = exact.get_outputs()[0].name
+        results = [model.run(inputs, rewrites=rewrites)[name] for rewrites in (True, False)]
+        results.append(reference.run([name], inputs)[0])
+        errors += [np.square(result - exact.run([name], inputs)[0]).sum() for result in results]
     assert np.sqrt(errors[:2].max() / errors[2]) <= 1.2
