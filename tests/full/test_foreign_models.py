@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.common import sard
 from support.comparison import (
     assert_as_accurate_as_reference,
     assert_fully_fused,
@@ -39,6 +40,13 @@ def test_file_is_fused_and_right(recipe, model, file, attentions):
     path = foreign(recipe, model) / f"{file}.onnx"
     assert_runs_like_reference(path, transformer_cases)
     assert_fully_fused(path, attentions, is_encoder=(recipe, model, file, attentions) in ENCODERS)
+
+
+@pytest.mark.parametrize("recipe, model", [row[:2] for row in ENCODERS if row[2] == "model"])
+def test_text_task_skips_padding(recipe, model):
+    task = "classify" if model == "sst2" else "embed"
+    arguments = ["a short text", "one", "--task", task, "--profile", "--rounds", 1]
+    assert "PackedAttention" in sard("bench", foreign(recipe, model), *arguments).stdout
 
 
 def test_int8_file_is_as_accurate_as_in_onnx_runtime():

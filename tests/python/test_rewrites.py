@@ -7,6 +7,7 @@ import onnx
 import pytest
 from support.common import sard_error
 from support.comparison import assert_runs_like_reference, planned
+from support.library import Model, SardError
 
 SIZES = [{"B": 1, "L": 1, "P": 0}, {"B": 1, "L": 4, "P": 2}, {"B": 3, "L": 5, "P": 3}]
 
@@ -195,6 +196,15 @@ def test_mask_that_widens_the_scores_stays_unfused(tmp_path):
 def test_one_source_serves_a_batch_of_queries(tmp_path):
     inputs = f"{HIDDEN}, float[1,6,8] z, float[1,1,1,6] bias"
     assert "Softmax" not in check(tmp_path, inputs, ATTENTION)
+
+
+def test_keys_with_too_few_heads_are_refused_as_written(tmp_path):
+    inputs = "float[B,4,L,2] q, float[B,H,2,L] k, float[B,H,L,2] v"
+    path = write_model(tmp_path, inputs, "s = MatMul(q, k) w = Softmax(s) y = MatMul(w, v)")
+    assert "Attention" in planned(path)
+    q, kv = np.ones((1, 4, 2, 2), np.float32), np.ones((1, 2, 2, 2), np.float32)
+    with pytest.raises(SardError):
+        Model(path).run({"q": q, "k": kv, "v": kv})
 
 
 CACHED = """

@@ -96,13 +96,23 @@ static bool masks_fit(const Scores *scores, const Dim shape[4]) {
     return true;
 }
 
+static bool heads_fit(const Value *operand, Dim heads) {
+    return dims_provably_equal(fact_dim(operand, 1), heads) ||
+           (heads > 1 && dim_is_symbolic(fact_dim(operand, 1)));
+}
+
+// Attention would share too few heads out in groups where MatMul refuses them, as Expand does.
+static Value *with_heads(Builder *b, Value *operand, Dim given, Dim heads) {
+    return given == heads ? operand
+                          : apply(b, "Expand", operand, emit_ints(b, INTS(1, heads, 1, 1)));
+}
+
 static bool operands_fit(const Value *query, const Value *turned_key, const Value *value) {
     Dim batch = fact_dim(query, 0), heads = fact_dim(query, 1);
     Dim key_batch = fact_dim(turned_key, 0), value_batch = fact_dim(value, 0);
     return stays_within(key_batch, batch) && stays_within(value_batch, batch) &&
-           (key_batch == 1) == (value_batch == 1) &&
-           dims_provably_equal(heads, fact_dim(turned_key, 1)) &&
-           dims_provably_equal(heads, fact_dim(value, 1));
+           (key_batch == 1) == (value_batch == 1) && heads_fit(turned_key, heads) &&
+           heads_fit(value, heads);
 }
 
 // The same steps, applied to zero in place of the scores.
@@ -147,6 +157,8 @@ Status raise_attention(Sweep *sweep, Node *node) {
     Builder b = builder_before(node);
     IntList swap = {SWAP, COUNT_OF(SWAP)};
     if (!key) key = transpose(&b, turned, swap);
+    key = with_heads(&b, key, fact_dim(turned, 1), shape[1]);
+    value = with_heads(&b, value, fact_dim(value, 1), shape[1]);
     Value *inputs[] = {query, key, value, emit_mask(&b, sweep, &scores, shape)};
     Value *result = emit(&b, "Attention", (ValueList){inputs, inputs[ATTENTION_MASK] ? 4 : 3},
                          ATTRS(FLOAT_ATTR("scale", scale)));
