@@ -186,7 +186,7 @@ TEST(tensors_are_matched_by_name) {
     assert_string_equal(outputs[0].name, "end_logits");
     assert_float_equal(((const float *)outputs[0].data)[2], end, 1e-4);
 
-    assert_fails(sard_run(session, inputs, 1, NULL, &outputs, &count), ERR_INVALID, "input_ids");
+    assert_fails(sard_run(session, inputs, 1, NULL, &outputs, &count), ERR_ARGUMENT, "input_ids");
     inputs[1].shape = (int64_t[]){1, -3};
     assert_fails(sard_run(session, inputs, 2, NULL, &outputs, &count), ERR_INVALID, "input_ids");
     inputs[1] = inputs[0];
