@@ -8,6 +8,9 @@ typedef struct {
     Arena *arena; // holds the JSON
     Model *model;
     cJSON *document; // tokenizer.json without its vocabulary and merges, or NULL
+    // The tokenizers library rounds a score twice as it reads it, and transformers' classes once.
+    // The last bit settles ties, as between the ways to cut a row of dashes.
+    bool rounds_twice;
     MergeList merges;
     Buffer character_map;   // a SentencePiece model's, in base64
     ARRAY(size_t) controls; // the ids of its control pieces

@@ -121,7 +121,9 @@ static Status scan_number(Scanner *scanner, double *number) {
         count++;
     }
     if (count && count <= MOST_DIGITS && at < scanner->end && (*at | ' ') != 'e') {
-        *number = negative ? -divide(digits, scale) : divide(digits, scale);
+        bool twice = scanner->contents->rounds_twice;
+        *number = twice ? (double)digits / (double)scale : divide(digits, scale);
+        if (negative) *number = -*number;
         scanner->at = at;
         return OK;
     }
@@ -163,7 +165,12 @@ static Status scan_token_and_score(Scanner *scanner, cJSON *parent) {
     TRY(expect(scanner, '['));
     TRY(scan_string(scanner, &scanner->text));
     TRY(expect(scanner, ','));
+    peek(scanner);
+    const char *start = scanner->at;
     TRY(scan_number(scanner, &score));
+    Buffer *spelled = &scanner->contents->model->unigram.spelled_scores;
+    buffer_append(spelled, start, (size_t)(scanner->at - start));
+    TRY(buffer_append(spelled, "", 1));
     TRY(expect(scanner, ']'));
     return add_scored_token(scanner->contents->model, buffer_span(&scanner->text), score);
 }

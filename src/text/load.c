@@ -33,6 +33,7 @@ static void free_tokenizer(void *pointer) {
     mem_free(model->bpe.slots);
     mem_free(model->bpe.byte_outcomes);
     mem_free(model->unigram.scores.items);
+    buffer_free(&model->unigram.spelled_scores);
     mem_free(model->unigram.trie.items);
 }
 
@@ -210,7 +211,11 @@ static Status read_pieces(Loader *loader, Span bytes) {
 }
 
 static Status read_text(Loader *loader, Format format, Span text) {
-    if (format == TOKENIZER_JSON) return read_tokenizer_json(text, &loader->contents);
+    if (format == TOKENIZER_JSON) {
+        const Family *own = loader->settings.family;
+        loader->contents.rounds_twice = !own || own->kind != TOKENIZER_UNIGRAM || loader->is_alone;
+        return read_tokenizer_json(text, &loader->contents);
+    }
     const Family *usual = family_of_model(formats[format].model_type),
                  **family = &loader->settings.family;
     if (!*family || (*family)->kind != usual->kind) *family = usual;
@@ -293,7 +298,7 @@ Status tokenizer_parse(Arena *arena, Span json, Span config, const char *model_t
     if (config.size)
         TRY_IN(parse_object(arena, config, &loader.settings.config), "tokenizer_config.json");
     TRY(read_class(&loader, loader.settings.config));
-    TRY_IN(read_tokenizer_json(json, &loader.contents), "tokenizer.json");
+    TRY_IN(read_text(&loader, TOKENIZER_JSON, json), "tokenizer.json");
     TRY_IN(assemble(&loader, tokenizer), "tokenizer.json");
     return OK;
 }

@@ -35,7 +35,8 @@ typedef struct {
 } Bpe;
 
 typedef struct {
-    ARRAY(double) scores; // by id
+    ARRAY(double) scores;  // by id
+    Buffer spelled_scores; // as tokenizer.json had them, each before a NUL; or empty
     double unknown_score;
     Trie trie;
 } Unigram;

@@ -74,12 +74,18 @@ static void write_score(Buffer *out, double score) {
 
 static void write_unigram(Buffer *out, const Model *model) {
     buffer_printf(out, "\"unk_id\":%d,\"vocab\":[", model->unknown_id);
+    const char *spelled = model->unigram.spelled_scores.data;
     for (size_t id = 0; id < model->vocabulary.tokens.count; id++) {
         if (id) buffer_append(out, ",", 1);
         buffer_append(out, "[", 1);
         json_append_string(out, vocabulary_token(&model->vocabulary, id));
         buffer_append(out, ",", 1);
-        write_score(out, model->unigram.scores.items[id]);
+        if (spelled) {
+            buffer_append(out, spelled, strlen(spelled));
+            spelled += strlen(spelled) + 1;
+        } else {
+            write_score(out, model->unigram.scores.items[id]);
+        }
         buffer_append(out, "]", 1);
     }
     buffer_printf(out, "]");

@@ -73,7 +73,12 @@ def test_from_vocabulary_files_alone(model, corpus, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "model", ["sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "google/flan-t5-small"]
+    "model",
+    [
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        "google-t5/t5-small",
+        "google/flan-t5-small",
+    ],
 )
 def test_tokenizer_json_alone_is_taken_as_it_is(model, tmp_path):
     copy_files(model, ["tokenizer.json"], tmp_path)

@@ -23,6 +23,7 @@ AWKWARD_TEXTS = [
     "\x01control\x00 at\x7f the\ufffd start",
     "a <mask> b<mask>c  [MASK] </s> <s>x [SEP]y <|endoftext|> <extra_id_0> <UNK> <extra_id_",
     "\u2581marked \u2581\u2581 in\u2581side",
+    " ".join(c * count for c in "-.=*" for count in range(2, 40)),  # ties between Unigram scores
     "x" * 101 + " " + "ab" * 1500 + " " + "=" * 2500,
 ]
 # Characters that act on their neighbours, or that some stage treats apart.
