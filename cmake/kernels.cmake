@@ -2,7 +2,7 @@
 option(SARD_EMULATE_AVX512 "Compile the AVX-512 kernels over SIMDe, to test them with AVX2" OFF)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    set(avx2_flags -mavx2 -mfma -mf16c)
+    set(avx2_flags -mavx2 -mfma -mf16c -mprfchw)
     set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
     if(SARD_EMULATE_AVX512)
         set(avx512_flags ${avx2_flags} -O1 -Wno-psabi)

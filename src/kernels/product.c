@@ -3,10 +3,12 @@
 // A task multiplies a block of rows by a group of panels, a slice of the depth at a time. The
 // block's slice stays in the second-level cache while the panels stream past it.
 enum {
-    BLOCK_FLOATS = 48 << 10, // of the left side
+    BLOCK_FLOATS = 36 << 10, // of the left side
     MAX_BLOCK_ROWS = 192,
     SLICE_DEPTH = 1024,
-    TASKS_PER_THREAD = 8,
+    MIN_TASKS = 8, // per thread; more once each would exceed TASK_WORK multiply-adds
+    MAX_TASKS = 24,
+    TASK_WORK = 4 << 20,
     MIN_SHARED_WORK = 1 << 17, // multiply-adds, below which one thread is faster
     // A matrix that is not packed passes through a buffer, in pieces that are long in the
     // direction in which it is contiguous.
@@ -184,7 +186,7 @@ size_t products_scratch_size(const Products *products, const Team *team) {
 
 // Several tasks per thread let the fast threads help the slow, and a multiple of the thread count
 // leaves none idle at the end.
-static void cut_into_tasks(Job *job, size_t columns, size_t threads) {
+static void cut_into_tasks(Job *job, size_t columns, double work, size_t threads) {
     const Products *products = &job->products;
     size_t depth = MAX(products->depth, 1), panels = ceil_div(columns, job->table->panel_width);
     job->slice = ceil_div(depth, ceil_div(depth, SLICE_DEPTH));
@@ -192,7 +194,8 @@ static void cut_into_tasks(Job *job, size_t columns, size_t threads) {
     size_t block_rows = packed ? MIN(BLOCK_FLOATS / job->slice, MAX_BLOCK_ROWS) : MAX_BLOCK_ROWS;
     size_t blocks = MAX(ceil_div(products->rows, block_rows), threads / (panels * products->count));
     job->blocks = MIN(blocks, ceil_div(products->rows, TILE_ROWS));
-    size_t wanted = threads > 1 && packed ? threads * TASKS_PER_THREAD : threads;
+    size_t each = (size_t)MIN(MAX(work / TASK_WORK / (double)threads, MIN_TASKS), MAX_TASKS);
+    size_t wanted = threads > 1 && packed ? threads * each : threads;
     job->groups = MIN(ceil_div(wanted, job->blocks * products->count), panels);
     while (task_count(job) % threads && task_count(job) < 4 * wanted && job->groups < panels)
         job->groups++;
@@ -206,6 +209,6 @@ void products_run(const Kernels *table, Team *team, const Products *products, vo
                   (double)columns * (double)products->count;
     if (work < MIN_SHARED_WORK) team = NULL;
     Job job = {.table = table, .products = *products, .buffers = scratch};
-    cut_into_tasks(&job, columns, (size_t)team_size(team));
+    cut_into_tasks(&job, columns, work, (size_t)team_size(team));
     team_for(team, task_count(&job), run_task, &job);
 }

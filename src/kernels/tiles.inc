@@ -130,11 +130,14 @@ static void run_ragged_tile(TileKernel *run_tile, size_t rows, size_t columns, T
         memcpy(out + row * stride, spare[row], columns * sizeof *out);
 }
 
-INLINE void prefetch_rows(const float *first, size_t stride, size_t rows) {
+// What the end of a tile needs. Another core may hold the output's lines, having read them last.
+INLINE void prefetch_ending(const Epilogue *e, float *out, size_t stride, size_t rows) {
     for (size_t row = 0; row < rows; row++) {
         UNROLL
-        for (size_t j = 0; j < PANEL_WIDTH; j += LINE_FLOATS)
-            __builtin_prefetch(first + row * stride + j);
+        for (size_t j = 0; j < PANEL_WIDTH; j += LINE_FLOATS) {
+            __builtin_prefetch(out + row * stride + j, 1);
+            if (e->residual) __builtin_prefetch(e->residual + row * e->residual_stride + j);
+        }
     }
 }
 
@@ -156,8 +159,7 @@ static void multiply(const PanelProduct *p) {
         tile.left = p->left + row * p->left_stride;
         tile.out = p->out + row * p->out_stride;
         Epilogue epilogue = p->epilogue ? epilogue_at(*p->epilogue, row, 0) : (Epilogue){0};
-        if (epilogue.residual) prefetch_rows(epilogue.residual, epilogue.residual_stride, rows);
-        if (p->epilogue) prefetch_rows(tile.out, p->out_stride, rows);
+        if (!p->resume || p->epilogue) prefetch_ending(&epilogue, tile.out, p->out_stride, rows);
         if (p->columns % LANES == 0)
             run_tile(rows, p->columns / LANES, &tile);
         else
