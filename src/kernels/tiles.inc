@@ -47,7 +47,8 @@ typedef struct {
     float *out;
     size_t left_stride, out_stride, depth;
     bool resume;
-    // Each step prefetches a panel's row from `fetch`, which then moves on by fetch_step bytes.
+    // It prefetches depth * fetch_step bytes from here. The step is even, and at most a panel's
+    // row.
     const char *fetch;
     size_t fetch_step;
 } Tile;
@@ -56,7 +57,11 @@ typedef Vec MultiplyAdd(Vec left, Vec right, Vec sum);
 
 // The loop over the depth must not be unrolled: compilers then spill sums.
 INLINE void tile_of(MultiplyAdd *add, size_t rows, size_t vectors, const Tile *tile) {
-    const size_t stride = tile->left_stride, out_stride = tile->out_stride, step = tile->fetch_step;
+    const size_t stride = tile->left_stride, out_stride = tile->out_stride;
+    // Two streams draw more from memory than one, but a full tile has no instruction to spare.
+    const size_t streams = rows < TILE_ROWS ? 2 : 1;
+    const size_t fetches = MAX(ceil_div(PANEL_ROW_BYTES, CACHE_LINE), streams);
+    const size_t step = tile->fetch_step / streams, stream_bytes = tile->depth * step;
     const float *left = tile->left, *panel = tile->panel;
     const char *fetch = tile->fetch;
     float *out = tile->out;
@@ -69,8 +74,8 @@ INLINE void tile_of(MultiplyAdd *add, size_t rows, size_t vectors, const Tile *t
 #pragma GCC unroll 1
     for (size_t k = tile->depth; k > 0; k--, left++, panel += PANEL_WIDTH, fetch += step) {
         UNROLL
-        for (size_t i = 0; i < PANEL_ROW_BYTES; i += CACHE_LINE)
-            __builtin_prefetch(fetch + i, 0, 2);
+        for (size_t i = 0; i < fetches; i++)
+            __builtin_prefetch(fetch + i % streams * stream_bytes + i / streams * CACHE_LINE, 0, 2);
         UNROLL
         for (size_t v = 0; v < vectors; v++) right[v] = vec_load(panel + v * LANES);
         UNROLL
@@ -146,14 +151,16 @@ INLINE void prefetch_ending(const Epilogue *e, float *out, size_t stride, size_t
 static void multiply(const PanelProduct *p) {
     if (p->rows == 0) return;
     TileKernel *run_tile = p->arithmetic == ARITHMETIC_FLOAT32 ? float_tile : int16_tile;
-    size_t tiles = ceil_div(p->rows, TILE_ROWS), least = p->rows / tiles, longer = p->rows % tiles;
+    // A lone full tile would wait on its single stream, so it is halved.
+    size_t tiles = p->next_panel && p->rows == TILE_ROWS ? 2 : ceil_div(p->rows, TILE_ROWS);
+    size_t least = p->rows / tiles, longer = p->rows % tiles;
     Tile tile = {.panel = p->panel,
                  .left_stride = p->left_stride,
                  .out_stride = p->out_stride,
                  .depth = p->depth,
                  .resume = p->resume,
                  .fetch = (const char *)(p->next_panel ? p->next_panel : p->panel),
-                 .fetch_step = p->next_panel ? ceil_div(PANEL_ROW_BYTES, tiles) : 0};
+                 .fetch_step = p->next_panel ? 2 * ceil_div(PANEL_ROW_BYTES / 2, tiles) : 0};
     for (size_t i = 0, row = 0; i < tiles; i++) {
         size_t rows = least + (i < longer);
         tile.left = p->left + row * p->left_stride;
