@@ -14,6 +14,7 @@ typedef enum {
     NUMBER,   // Number, not negative
     REPEATED, // Strings, one from each use
     LISTED,   // Strings, between commas
+    SETTING,  // Settings: one of the flag's name, or with a value of NAME=VALUE any
 } FlagKind;
 
 typedef struct {
@@ -51,6 +52,23 @@ static const Flag flags[] = {
     {"max-answer-length", "N", COUNT, AT(max_answer_length), "in tokens (default: 15)"},
     {"allow-no-answer", NULL, SWITCH, AT(allow_no_answer), "let the empty answer compete"},
     {"no-special-tokens", NULL, SWITCH, AT(no_special_tokens), "add no tokens around the text"},
+
+    {"max-new-tokens", "N", SETTING, AT(settings), "the most tokens to write"},
+    {"min-new-tokens", "N", SETTING, AT(settings), "the fewest tokens to write"},
+    {"min-length", "N", SETTING, AT(settings), "the fewest tokens in a sequence"},
+    {"num-beams", "N", SETTING, AT(settings), "1 for greedy search"},
+    {"length-penalty", "X", SETTING, AT(settings), "above 0 favours long beams"},
+    {"early-stopping", "WHEN", SETTING, AT(settings), "true, false or never"},
+    {"no-repeat-ngram-size", "N", SETTING, AT(settings), "forbid repeating N tokens; 0 allows it"},
+    {"repetition-penalty", "X", SETTING, AT(settings), "above 1 discourages repeats"},
+    {"forced-bos-token-id", "ID", SETTING, AT(settings), "the first token, or null"},
+    {"forced-eos-token-id", "ID", SETTING, AT(settings), "the token at the length limit, or null"},
+    {"do-sample", NULL, SETTING, AT(settings), "draw tokens at random"},
+    {"temperature", "X", SETTING, AT(settings), "with sampling: below 1 is more careful"},
+    {"top-k", "K", SETTING, AT(settings), "with sampling: only the K likeliest; 0 for all"},
+    {"top-p", "X", SETTING, AT(settings), "with sampling: only this share of the probability"},
+    {"seed", "N", SETTING, AT(settings), "with sampling: the same seed gives the same text"},
+    {"set", "NAME=VALUE", SETTING, AT(settings), "any generation setting, as JSON spells it"},
 
     {"opset", "N", COUNT, AT(opset), "12 to 23 (default: 17)"},
     {"external-data", NULL, SWITCH, AT(external_data), "put the weights in a second file"},
@@ -98,6 +116,21 @@ static void append(Strings *strings, const char *item) {
     strings->items[strings->count++] = item;
 }
 
+static void add_setting(Settings *settings, const Flag *flag, const char *value) {
+    char *name = format_text("%s", flag->name);
+    if (!flag->value) {
+        value = "true";
+    } else if (strchr(flag->value, '=')) {
+        const char *equals = strchr(value, '=');
+        if (!equals) die(EXIT_WRONG_CALL, "--%s takes NAME=VALUE, not '%s'", flag->name, value);
+        name = format_text("%.*s", (int)(equals - value), value);
+        value = equals + 1;
+    }
+    for (char *dash; (dash = strchr(name, '-'));) *dash = '_';
+    settings->items = grow(settings->items, settings->count, sizeof *settings->items);
+    settings->items[settings->count++] = (sard_setting){name, value};
+}
+
 static void set_flag(const Flag *flag, const char *value, Arguments *arguments) {
     void *member = (char *)arguments + flag->offset;
     char *end;
@@ -105,6 +138,7 @@ static void set_flag(const Flag *flag, const char *value, Arguments *arguments) 
     case SWITCH: *(bool *)member = true; break;
     case STRING: *(const char **)member = value; break;
     case REPEATED: append(member, value); break;
+    case SETTING: add_setting(member, flag, value); break;
     case LISTED:
         for (char *rest = format_text("%s", value); rest;) append(member, strsep(&rest, ","));
         break;
@@ -113,6 +147,7 @@ static void set_flag(const Flag *flag, const char *value, Arguments *arguments) 
         if (*end || count < 1 || count > INT32_MAX)
             die(EXIT_WRONG_CALL, "--%s takes a whole number from 1, not '%s'", flag->name, value);
         *(size_t *)member = (size_t)count;
+        if (member == &arguments->max_length) add_setting(&arguments->settings, flag, value);
         break;
     }
     case NUMBER: {
@@ -139,11 +174,12 @@ static int parse_flag(const Command *command, char **words, bool *seen, Argument
     if (!flag || !takes_flag(command, flag))
         die(EXIT_WRONG_CALL, "unknown flag %.*s for %s; see sard %s --help", (int)length, word,
             command->name, command->name);
-    if (seen[flag - flags] && flag->kind != REPEATED && flag->kind != LISTED)
+    if (seen[flag - flags] && flag->kind != REPEATED && flag->kind != LISTED &&
+        flag->kind != SETTING)
         die(EXIT_WRONG_CALL, "--%s is given twice", flag->name);
     seen[flag - flags] = true;
 
-    bool is_joined = word[length] == '=', takes_value = flag->kind != SWITCH;
+    bool is_joined = word[length] == '=', takes_value = flag->value != NULL;
     if (is_joined && !takes_value) die(EXIT_WRONG_CALL, "--%s takes no value", flag->name);
     const char *value = is_joined ? word + length + 1 : words[1];
     if (takes_value && (!value || (!is_joined && value[0] == '-' && is_flag(value))))

@@ -15,6 +15,11 @@ typedef struct {
     double value;
 } Number;
 
+typedef struct {
+    sard_setting *items;
+    size_t count;
+} Settings;
+
 // A flag that was not given is zero.
 typedef struct {
     const char *command;
@@ -31,6 +36,9 @@ typedef struct {
     size_t top, max_length, stride, max_answer_length;
     const char *prompt, *prompt_text, *aggregation_strategy;
     bool allow_no_answer, no_special_tokens;
+    Settings settings;
+    sard_piece_function stream; // no flag: set by a command that prints text as it comes
+    void *stream_context;
 
     size_t opset;
     bool external_data;

@@ -5,6 +5,10 @@
 #define MODEL_FLAGS "revision weights config tokenizer "
 #define RUN_FLAGS "threads precision "
 #define TEXT_FLAGS "input column json output " RUN_FLAGS MODEL_FLAGS
+#define SEARCH_FLAGS                                                                               \
+    "max-new-tokens min-new-tokens max-length min-length num-beams length-penalty early-stopping " \
+    "no-repeat-ngram-size repetition-penalty forced-bos-token-id forced-eos-token-id set "
+#define SAMPLING_FLAGS "do-sample temperature top-k top-p seed "
 #define CHECK_FLAGS "rtol atol input column json " RUN_FLAGS MODEL_FLAGS
 
 static const Command commands[] = {
@@ -53,6 +57,12 @@ static const Command commands[] = {
      "  sard fill FacebookAI/roberta-base \"The capital of France is <mask>.\"\n"
      "  sard fill bert-base-cased \"Ice is [MASK].\" --top 3 --json\n",
      text_command},
+    {"generate", "MODEL [TEXT...]", "Continue, summarise or translate texts",
+     SEARCH_FLAGS SAMPLING_FLAGS TEXT_FLAGS,
+     "  sard generate gpt2 \"The best hotel in town\" --max-new-tokens 40 --do-sample --seed 1\n"
+     "  sard generate t5-small \"translate English to German: Good night.\" --num-beams 4\n"
+     "  sard generate facebook/bart-large-cnn --input articles.jsonl --column text --json\n",
+     text_command},
     {"tokenize", "MODEL [TEXT...]", "Turn texts into token ids, without reading any weights",
      "pair max-length no-special-tokens " TEXT_FLAGS,
      "  sard tokenize roberta-base \"This film is so bad\"\n"
@@ -71,7 +81,7 @@ static const Command commands[] = {
      inspect_command},
     {"bench", "MODEL [TEXT...]", "Time a task on texts, or a graph on tensors",
      "task one-at-a-time pair query question tensor shape no-rewrites rounds profile load "
-     "checkpoint " TEXT_FLAGS,
+     "checkpoint " SEARCH_FLAGS SAMPLING_FLAGS TEXT_FLAGS,
      "  sard bench sst2.onnx --input sentences.txt --one-at-a-time\n"
      "  sard bench resnet.onnx --shape input=1x3x224x224 --profile\n"
      "  sard bench sst2.onnx \"This film is so bad\" --load --checkpoint ./checkpoint\n",

@@ -81,6 +81,10 @@ void print_safely(FILE *stream, sard_text text) {
     print_escaped(stream, text, 0);
 }
 
+void print_with_newlines(FILE *stream, sard_text text) {
+    print_escaped(stream, text, KEEP_NEWLINES);
+}
+
 void print_json_string(FILE *stream, sard_text text) {
     fputc('"', stream);
     print_escaped(stream, text, ESCAPE_AS_JSON | ESCAPE_QUOTES);

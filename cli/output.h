@@ -30,6 +30,7 @@ static inline sard_text text_from(const char *text) {
 
 // These escape control characters and whatever is not UTF-8, so that it cannot steer a terminal.
 void print_safely(FILE *stream, sard_text text);
+void print_with_newlines(FILE *stream, sard_text text);
 void print_json_string(FILE *stream, sard_text text);
 // For lines that the library has laid out, as text or as JSON.
 void print_lines(FILE *stream, const char *lines, bool json);

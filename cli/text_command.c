@@ -1,4 +1,5 @@
-// Streams texts through a task: classify, embed, rerank, tag, answer, fill or tokenize.
+// Streams texts through a task: classify, embed, rerank, tag, answer, fill, generate or
+// tokenize.
 #include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -123,8 +124,19 @@ static void answer_all(Stream *stream, TextSource *source) {
     hide_progress();
 }
 
-void text_command(const Arguments *arguments) {
+static bool print_piece(void *output, size_t index, sard_text piece, bool last) {
+    (void)index, (void)last;
+    print_with_newlines(((Output *)output)->stream, piece);
+    output_send(output);
+    return true;
+}
+
+void text_command(const Arguments *given) {
+    Arguments own = *given, *arguments = &own;
     Stream stream = {arguments, find_text_task(arguments->command)};
+    // A lone prompt's text is printed as it comes, and need not keep to one line.
+    if (own.operands.count == 1 && !own.json) own.stream = print_piece;
+    own.stream_context = &stream.output;
     check_pairing(stream.task, arguments);
     bool writes_matrix = arguments->output && ends_with(arguments->output, ".npy");
     if (writes_matrix && (strcmp(stream.task->name, "embed") != 0 || arguments->json))

@@ -46,6 +46,14 @@ static sard_status fill(sard_session *session, const Arguments *arguments, sard_
     return sard_fill(session, batch.texts, batch.count, &options, results);
 }
 
+static sard_status generate(sard_session *session, const Arguments *arguments, sard_batch batch,
+                            sard_results **results) {
+    sard_generate_options options = {sizeof options, arguments->settings.items,
+                                     arguments->settings.count, arguments->stream,
+                                     arguments->stream_context};
+    return sard_generate(session, batch.texts, batch.count, &options, results);
+}
+
 static sard_status tokenize(sard_session *session, const Arguments *arguments, sard_batch batch,
                             sard_results **results) {
     bool prints_offsets = arguments->json && strcmp(arguments->command, "tokenize") == 0;
@@ -190,6 +198,20 @@ static void print_tokens(const Printer *printer, size_t row) {
     fputs("]}", stream);
 }
 
+static void print_continuation(const Printer *printer, size_t row) {
+    FILE *stream = printer->stream;
+    sard_text text = sard_results_item(printer->results, row, 0)->text;
+    if (!printer->arguments->json) {
+        if (!printer->arguments->stream) print_safely(stream, text);
+        return;
+    }
+    fputs("{\"text\": ", stream);
+    print_json_string(stream, text);
+    fputs(", \"ids\": [", stream);
+    print_ids(stream, sard_results_row(printer->results, row), ", ");
+    fputs("]}", stream);
+}
+
 static const TextTask tasks[] = {
     {"classify", "text-classification", true, NULL, classify, print_labels},
     {"embed", "feature-extraction", false, NULL, embed, print_vector},
@@ -197,6 +219,8 @@ static const TextTask tasks[] = {
     {"tag", "token-classification", false, NULL, tag, print_entities},
     {"answer", "question-answering", true, "--question", answer, print_answers},
     {"fill", "fill-mask", false, NULL, fill, print_candidates},
+    {"generate", "text-generation", false, NULL, generate, print_continuation},
+    {"generate", "text2text-generation", false, NULL, generate, print_continuation},
     {"tokenize", NULL, true, NULL, tokenize, print_tokens},
 };
 

@@ -251,7 +251,7 @@ typedef struct {
     size_t item_count;
     bool truncated; // the model did not see the whole text
     size_t token_count;
-    const int32_t *ids;      // tokenize only
+    const int32_t *ids;      // tokenize and generate only
     const uint32_t *offsets; // tokenize only: a start and an end per token, in characters
 } sard_row;
 
@@ -316,6 +316,28 @@ typedef struct {
 
 sard_status sard_fill(sard_session *session, const sard_text *texts, size_t count,
                       const sard_fill_options *options, sard_results **results);
+
+// A setting of transformers' GenerationConfig, with its value as JSON spells it:
+// {"num_beams", "4"}. "null" restores transformers' default. There is also "seed".
+typedef struct {
+    const char *name, *value;
+} sard_setting;
+
+// Gets the continuation of text `index` piece by piece, each valid UTF-8; `last` marks its final
+// one. Returns false to stop the call, which then fails with SARD_ERROR_CANCELLED.
+typedef bool (*sard_piece_function)(void *context, size_t index, sard_text piece, bool last);
+
+typedef struct {
+    size_t size;
+    const sard_setting *settings; // applied over the model's own
+    size_t setting_count;
+    sard_piece_function stream; // may be NULL
+    void *context;
+} sard_generate_options;
+
+// Each row has the new ids, the end token included, and one item with their text.
+sard_status sard_generate(sard_session *session, const sard_text *prompts, size_t count,
+                          const sard_generate_options *options, sard_results **results);
 
 typedef struct {
     size_t size;

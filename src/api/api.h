@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/sink.h"
+#include "families/generation.h"
 #include "sard.h"
 #include "tasks/runner.h"
 
@@ -71,3 +72,6 @@ static inline sard_tensor publish_tensor(const char *name, const Tensor *tensor)
 
 // Checks a caller's tensor, and borrows its data.
 Status accept_tensor(const sard_tensor *given, Tensor *tensor);
+
+// Checks a caller's generation settings, and borrows them.
+Status accept_settings(const sard_setting *given, size_t count, SettingList *settings);

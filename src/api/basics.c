@@ -82,3 +82,11 @@ Status accept_tensor(const sard_tensor *given, Tensor *tensor) {
         return fail(ERR_ARGUMENT, "its data is not aligned for %s", type_name(tensor->type));
     return OK;
 }
+
+Status accept_settings(const sard_setting *given, size_t count, SettingList *settings) {
+    for (size_t i = 0; i < count; i++)
+        if (!given || !given[i].name || !given[i].value)
+            return fail(ERR_ARGUMENT, "a generation setting is NULL");
+    *settings = (SettingList){(const SettingChoice *)given, count};
+    return OK;
+}

@@ -131,6 +131,28 @@ sard_status sard_fill(sard_session *session, const sard_text *texts, size_t coun
     return finish_task(&call, status);
 }
 
+static Status pass_piece(void *context, size_t text, Span piece, bool last) {
+    const sard_generate_options *options = context;
+    if (options->stream(options->context, text, text_of(piece), last)) return OK;
+    return fail(ERR_CANCELLED, "generation was stopped");
+}
+
+static Status generate(TaskCall *call, sard_generate_options *options) {
+    SettingList settings;
+    TRY(accept_settings(options->settings, options->setting_count, &settings));
+    TextStream stream = {options->stream ? pass_piece : NULL, options};
+    return task_generate(call->runner, call->texts, settings, stream, &call->found);
+}
+
+sard_status sard_generate(sard_session *session, const sard_text *prompts, size_t count,
+                          const sard_generate_options *options, sard_results **results) {
+    TaskCall call = {.texts = {spans_of(prompts), NULL, count}, .results = results};
+    sard_generate_options set;
+    Status status = start_task(&call, session, SINGLE_TEXTS, options, &set, sizeof set);
+    if (status == OK) status = generate(&call, &set);
+    return finish_task(&call, status);
+}
+
 sard_status sard_tokenize(sard_session *session, const sard_text *texts, const sard_text *pairs,
                           size_t count, const sard_tokenize_options *options,
                           sard_results **results) {

@@ -96,11 +96,3 @@ Status json_append_string(Buffer *out, Span text) {
     if (plain < text.size) buffer_append(out, text.data + plain, text.size - plain);
     return buffer_append(out, "\"", 1);
 }
-
-Status json_append_number(Buffer *out, double number) {
-    cJSON item = {.type = cJSON_Number};
-    char text[64];
-    cJSON_SetNumberHelper(&item, number);
-    cJSON_PrintPreallocated(&item, text, sizeof text, false);
-    return buffer_printf(out, "%s%s", text, strpbrk(text, ".e") ? "" : ".0");
-}

@@ -21,6 +21,3 @@ Status json_string(const cJSON *object, const char *key, const char **value);
 
 // Appends UTF-8 text as a quoted string.
 Status json_append_string(Buffer *out, Span text);
-// Appends a finite number so that it reads back the same, whatever the locale. A whole one gets
-// ".0", since Python tells the two kinds apart.
-Status json_append_number(Buffer *out, double number);

@@ -21,6 +21,7 @@ Status bundle_create(const char *name, Bundle **bundle) {
 void bundle_free(Bundle *bundle) {
     if (!bundle) return;
     model_free(bundle->parts->embedder);
+    model_free(bundle->parts->encoder);
     model_free(bundle->parts->model);
     arena_free(&bundle->parts->arena);
     pthread_mutex_destroy(&bundle->parts->lock);

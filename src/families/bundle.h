@@ -11,6 +11,7 @@ typedef struct {
     // From a checkpoint it holds the large operators and is not lowered: save it with
     // export_bundle.
     const Model *model;
+    const Model *encoder; // where a folder keeps it apart from its decoder; otherwise NULL
     bool from_checkpoint;
     const char *name; // as opened, for messages
     Description about;

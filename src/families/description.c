@@ -141,7 +141,8 @@ static Task task_of_logits(const Declaration *ids, const Declaration *logits, co
     Task task = config_task(config) ? config_task(config) : wanted;
     if (declared_rank(logits) != 3) return task;
     // A decoder's logits have the same shape as these two.
-    return task == TASK_FILL_MASK || task == TASK_TOKEN_CLASSIFICATION ? task : TASK_UNKNOWN;
+    bool fits = task == TASK_FILL_MASK || task == TASK_TOKEN_CLASSIFICATION || task_generates(task);
+    return fits ? task : TASK_UNKNOWN;
 }
 
 // Hand-made exports often call their one input and first output something else.
@@ -178,6 +179,10 @@ Status describe_foreign_graph(Arena *arena, const Graph *graph, const cJSON *con
         const Value *ids = graph->inputs.items[graph_find_input(graph, names[ROLE_INPUT_IDS])];
         GraphOutput logits = graph->outputs.items[graph_find_output(graph, names[ROLE_LOGITS])];
         about->task = task_of_logits(ids->declared, logits.declared, config, wanted);
+        if (graph_find_input(graph, "past_key_values.0.key") >= 0)
+            about->task = TASK_TEXT_GENERATION;
+        if (graph_find_input(graph, "past_key_values.0.decoder.key") >= 0)
+            about->task = TASK_TEXT2TEXT_GENERATION;
         if (about->task == TASK_TEXT_CLASSIFICATION || about->task == TASK_TOKEN_CLASSIFICATION)
             about->label_count = (size_t)declared_width(logits.declared);
     } else if (names[ROLE_START_LOGITS] && names[ROLE_END_LOGITS]) {

@@ -54,6 +54,8 @@ typedef struct {
 
     size_t position_limit; // the most tokens that the position table holds; 0 when unknown
 
+    const char *generation_config; // the text of generation_config.json; may be NULL
+
     // The settings of a sentence-transformers model.
     size_t sentence_limit; // 0 when there is none
     bool lower_case;       // texts are lower-cased before the tokenizer sees them

@@ -41,6 +41,8 @@ Status family_build(const Family *family, const cJSON *config, const Checkpoint 
 size_t config_position_limit(const cJSON *config) {
     size_t rows = 0;
     if (config_count(config, "max_position_embeddings", &rows) != OK) return 0;
+    if (family_of(config) == &gpt2_family && config_count(config, "n_positions", &rows) != OK)
+        return 0;
     const Family *family = family_of(config);
     size_t first = family && family->first_position ? (size_t)family->first_position(config) : 0;
     return rows > first ? rows - first : 0;

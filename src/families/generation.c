@@ -98,10 +98,6 @@ static const char *const HARMLESS[] = {
     "assistant_", "num_assistant_",       "compile_",  "low_memory", "disable_compile", "target_",
 };
 
-GenerationSettings generation_defaults(void) {
-    return DEFAULTS;
-}
-
 static Status read_number(const Setting *setting, const cJSON *value, double *number) {
     *number = value->valuedouble;
     bool whole = setting->kind != REAL;
@@ -158,31 +154,67 @@ static bool does_nothing(const cJSON *value, double neutral) {
            (cJSON_IsNumber(value) && value->valuedouble == neutral);
 }
 
-static Status apply(GenerationSettings *settings, const char *name, const cJSON *value,
-                    bool *known) {
-    *known = true;
+static const Setting *find_setting(const char *name) {
     for (size_t i = 0; i < COUNT_OF(SETTINGS); i++)
-        if (str_equal(name, SETTINGS[i].name)) return read_setting(settings, &SETTINGS[i], value);
-    for (size_t i = 0; i < COUNT_OF(LACKING); i++) {
-        if (!str_equal(name, LACKING[i].name)) continue;
-        settings->lacking &= ~(UINT64_C(1) << i);
-        settings->lacking |= (uint64_t)!does_nothing(value, LACKING[i].neutral) << i;
-        return OK;
-    }
-    *known = false;
-    for (size_t i = 0; i < COUNT_OF(HARMLESS); i++) *known |= str_starts_with(name, HARMLESS[i]);
+        if (str_equal(name, SETTINGS[i].name)) return &SETTINGS[i];
+    return NULL;
+}
+
+static int find_lacking(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(LACKING); i++)
+        if (str_equal(name, LACKING[i].name)) return (int)i;
+    return -1;
+}
+
+static bool is_setting(const char *name) {
+    return find_setting(name) || find_lacking(name) >= 0;
+}
+
+static bool is_harmless(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(HARMLESS); i++)
+        if (str_starts_with(name, HARMLESS[i])) return true;
+    return false;
+}
+
+static Status apply(GenerationSettings *settings, const char *name, const cJSON *value) {
+    int lacking = find_lacking(name);
+    const Setting *setting = find_setting(name);
+    if (setting) return read_setting(settings, setting, value);
+    if (lacking < 0) return fail(ERR_ARGUMENT, "there is no generation setting \"%s\"", name);
+    settings->lacking &= ~(UINT64_C(1) << lacking);
+    settings->lacking |= (uint64_t)!does_nothing(value, LACKING[lacking].neutral) << lacking;
     return OK;
 }
 
-Status generation_read(GenerationSettings *settings, const cJSON *config, bool among_others) {
-    if (!cJSON_IsObject(config)) return fail(ERR_INVALID, "generation settings must be an object");
-    for (const cJSON *member = config->child; member; member = member->next) {
-        bool known;
+Status generation_parse(const char *config, GenerationSettings *settings) {
+    SCOPED_ARENA Arena arena = {0};
+    *settings = DEFAULTS;
+    cJSON *document;
+    TRY_IN(json_parse(&arena, span_of(config ? config : "{}"), &document),
+           "generation_config.json");
+    if (!cJSON_IsObject(document)) return fail(ERR_INVALID, "generation_config.json is no object");
+    for (const cJSON *member = document->child; member; member = member->next) {
         if (str_equal(member->string, "seed")) continue; // ours, and no checkpoint's to set
-        TRY(apply(settings, member->string, member, &known));
-        if (!known && !among_others && !cJSON_IsNull(member))
+        if (is_setting(member->string))
+            TRY_IN(apply(settings, member->string, member), "generation_config.json");
+        else if (!is_harmless(member->string) && !cJSON_IsNull(member))
             snprintf(settings->unknown, sizeof settings->unknown, "%s", member->string);
     }
+    return OK;
+}
+
+Status generation_gather(Arena *arena, const cJSON *model_config, const char **config) {
+    SCOPED_BUFFER Buffer text = {0};
+    const cJSON *member = cJSON_IsObject(model_config) ? model_config->child : NULL;
+    for (; member; member = member->next) {
+        if (!is_setting(member->string) || cJSON_IsNull(member)) continue;
+        char *value = cJSON_PrintUnformatted(member);
+        if (!value) return fail(ERR_MEMORY, "out of memory");
+        buffer_printf(&text, "%s\n  \"%s\": %s", text.size ? "," : "", member->string, value);
+        cJSON_free(value);
+    }
+    TRY(text.status);
+    TRY_ALLOC(*config = arena_printf(arena, "{%s\n}", buffer_text(&text)));
     return OK;
 }
 
@@ -194,49 +226,14 @@ Status generation_set(GenerationSettings *settings, const char *name, const char
         settings->unknown[0] = '\0';
         return OK;
     }
-    bool known;
-    if (apply(settings, name, parsed, &known) != OK) return ERR_ARGUMENT;
-    return known ? OK : fail(ERR_ARGUMENT, "there is no generation setting \"%s\"", name);
-}
-
-static Status refuse_lacking(const GenerationSettings *settings) {
-    if (!settings->lacking && !settings->unknown[0]) return OK;
-    return fail(ERR_UNSUPPORTED, "the generation setting \"%s\" is not supported",
-                settings->lacking ? LACKING[__builtin_ctzll(settings->lacking)].name
-                                  : settings->unknown);
-}
-
-static void write_value(const Setting *setting, const void *member, Buffer *json) {
-    static const char *const STOPPING_WORDS[] = {"false", "true", "\"never\""};
-    const TokenSet *set = member;
-    switch (setting->kind) {
-    case WHOLE: buffer_printf(json, "%" PRId64, *(const int64_t *)member); break;
-    case REAL: json_append_number(json, *(const double *)member); break;
-    case FLAG: buffer_printf(json, *(const bool *)member ? "true" : "false"); break;
-    case STOPPING: buffer_printf(json, "%s", STOPPING_WORDS[*(const EarlyStopping *)member]); break;
-    case TOKENS:
-        for (size_t i = 0; i < set->count; i++)
-            buffer_printf(json, "%s%" PRId64, i ? ", " : set->count > 1 ? "[" : "", set->ids[i]);
-        if (set->count > 1) buffer_printf(json, "]");
-    }
-}
-
-Status generation_write(const GenerationSettings *settings, Buffer *json) {
-    TRY(refuse_lacking(settings));
-    const char *separator = "";
-    buffer_printf(json, "{");
-    for (const Setting *setting = SETTINGS; setting < SETTINGS + COUNT_OF(SETTINGS); setting++) {
-        const void *member = (const char *)settings + setting->offset;
-        if (memcmp(member, (const char *)&DEFAULTS + setting->offset, setting->size) == 0) continue;
-        buffer_printf(json, "%s\n  \"%s\": ", separator, setting->name);
-        write_value(setting, member, json);
-        separator = ",";
-    }
-    return buffer_printf(json, "\n}\n");
+    return apply(settings, name, parsed) == OK ? OK : ERR_ARGUMENT;
 }
 
 Status generation_check(const GenerationSettings *settings) {
-    TRY(refuse_lacking(settings));
+    if (settings->lacking || settings->unknown[0])
+        return fail(ERR_UNSUPPORTED, "the generation setting \"%s\" is not supported",
+                    settings->lacking ? LACKING[__builtin_ctzll(settings->lacking)].name
+                                      : settings->unknown);
     if (settings->do_sample && settings->num_beams > 1)
         return fail(ERR_UNSUPPORTED,
                     "sampling with %" PRId64 " beams is not supported: set "

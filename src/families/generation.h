@@ -31,18 +31,24 @@ typedef struct {
     char unknown[64];
 } GenerationSettings;
 
-GenerationSettings generation_defaults(void);
+// The defaults, under the text of a generation_config.json, which may be NULL.
+Status generation_parse(const char *config, GenerationSettings *settings);
 
-// Applies generation_config.json, or with `among_others` the settings inside a config.json.
-Status generation_read(GenerationSettings *settings, const cJSON *config, bool among_others);
+// A generation_config.json from the settings that older checkpoints keep in config.json.
+Status generation_gather(Arena *arena, const cJSON *model_config, const char **config);
+
+typedef struct {
+    const char *name, *value;
+} SettingChoice;
+
+typedef struct {
+    const SettingChoice *items;
+    size_t count;
+} SettingList;
 
 // Applies a caller's choice, spelled as in JSON, where "null" restores the default. The quotes of
 // a word may be left out.
 Status generation_set(GenerationSettings *settings, const char *name, const char *value);
-
-// Appends a generation_config.json with the settings that differ from the defaults. Refuses
-// settings that sard lacks, since it does not keep their values.
-Status generation_write(const GenerationSettings *settings, Buffer *json);
 
 // Refuses settings that sard lacks or that cannot go together.
 Status generation_check(const GenerationSettings *settings);

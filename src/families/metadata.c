@@ -6,6 +6,7 @@ static const char FORMAT_VERSION[] = "1";
 
 static const char FORMAT_KEY[] = "sard.format";
 static const char DESCRIPTION_KEY[] = "sard.description";
+static const char GENERATION_KEY[] = "sard.generation_config";
 static const char TOKENIZER_KEY[] = "sard.tokenizer";
 static const char TOKENIZER_CONFIG_KEY[] = "sard.tokenizer_config";
 
@@ -88,6 +89,8 @@ Status metadata_write(Model *model, const Description *about, const Tokenizer *t
     TRY(append_description(&description, about));
     TRY(model_set_metadata(model, FORMAT_KEY, span_of(FORMAT_VERSION)));
     TRY(model_set_metadata(model, DESCRIPTION_KEY, buffer_span(&description)));
+    if (about->generation_config)
+        TRY(model_set_metadata(model, GENERATION_KEY, span_of(about->generation_config)));
     if (!tokenizer) return OK;
     TRY(tokenizer_write(tokenizer, &json, &config));
     TRY(model_set_metadata(model, TOKENIZER_KEY, buffer_span(&json)));
@@ -151,6 +154,8 @@ Status metadata_read_description(Arena *arena, const Model *model, Description *
     const Span *text = model_metadata(model, DESCRIPTION_KEY);
     if (!text) return fail(ERR_INVALID, "its metadata lacks %s", DESCRIPTION_KEY);
     TRY_IN(read_description(arena, *text, about), "%s", DESCRIPTION_KEY);
+    const Span *generation = model_metadata(model, GENERATION_KEY);
+    if (generation) TRY_ALLOC(about->generation_config = arena_span(arena, *generation));
     // Another tool may have renamed or removed tensors since.
     describe_tensors(model->graph, about);
     return OK;

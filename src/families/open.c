@@ -1,6 +1,7 @@
 // From a name to a bundle: finds out what kind of model it is, and gathers its parts.
 #include "base/file.h"
 #include "families/family.h"
+#include "families/generation.h"
 #include "families/metadata.h"
 #include "families/parts.h"
 #include "graph/onnx.h"
@@ -75,11 +76,10 @@ static Status start_opening(const char *name, const BundleOptions *options, Open
 
 static Status finish_opening(Opening *opening, Status status, Bundle **bundle) {
     *bundle = status == OK ? opening->bundle : NULL;
-    if (status == OK)
-        opening->bundle->model = opening->parts->model;
-    else
-        bundle_free(opening->bundle);
-    return status;
+    if (status != OK) return bundle_free(opening->bundle), status;
+    opening->bundle->model = opening->parts->model;
+    opening->bundle->encoder = opening->parts->encoder;
+    return OK;
 }
 
 // Takes config.json and modules.json from a source, unless they are known already.
@@ -90,6 +90,21 @@ static Status look_for_config(Opening *opening, Source *source) {
     cJSON *config;
     TRY(source_optional_json(parts->sentence.transformer, "config.json", &config));
     parts->config = config;
+    return OK;
+}
+
+// From the first of two sources that has the file, or else from config.json. Either may be NULL.
+static Status find_generation_config(Opening *opening, Source *first, Source *second) {
+    Description *about = &opening->bundle->about;
+    if (!task_generates(about->task)) return OK;
+    const char *path = NULL;
+    if (first) TRY(source_optional_file(first, "generation_config.json", &path));
+    if (second && !path) TRY(source_optional_file(second, "generation_config.json", &path));
+    if (!path)
+        return generation_gather(opening->arena, opening->parts->config, &about->generation_config);
+    Span text;
+    TRY(file_map(opening->arena, path, &text));
+    TRY_ALLOC(about->generation_config = arena_span(opening->arena, text));
     return OK;
 }
 
@@ -121,6 +136,7 @@ static Status read_side_files(Opening *opening, const char *folder, SideSources 
                                   opening->options.task, about),
            "config.json");
     about->position_limit = config_position_limit(parts->config);
+    TRY(find_generation_config(opening, sides.items[0], sides.items[1]));
     return sentence_read(opening->arena, &parts->sentence, about);
 }
 
@@ -151,7 +167,9 @@ static Status describe_onnx(Opening *opening, const char *folder, SideSources si
         TRY(metadata_read_description(opening->arena, model, about));
     }
     Task wanted = opening->options.task;
-    if (wanted == TASK_UNKNOWN || about->task == TASK_UNKNOWN || about->task == wanted) return OK;
+    if (wanted == TASK_UNKNOWN || about->task == TASK_UNKNOWN || about->task == wanted ||
+        (task_generates(wanted) && task_generates(about->task)))
+        return OK;
     return fail(ERR_UNSUPPORTED, "it was exported for %s, not for %s", task_name(about->task),
                 task_name(wanted));
 }
@@ -164,19 +182,44 @@ static Status open_onnx_file(Opening *opening, const char *path) {
     return OK;
 }
 
+// Its external data, if it has any, is fetched too.
+static Status read_from_source(Opening *opening, Source *source, const char *name, Model **model) {
+    const char *path, *data = arena_printf(opening->arena, "%s_data", name);
+    TRY_ALLOC(data);
+    TRY(source_optional_file(source, data, &path));
+    TRY(source_file(source, name, &path));
+    return onnx_read_file(path, model);
+}
+
 // Leaves the bundle without a model if the source holds none.
 static Status look_for_onnx(Opening *opening, Source *source) {
-    static const char *const names[] = {"model.onnx", "onnx/model.onnx"};
-    const char *path, *data_path;
+    static const char *const names[] = {"model.onnx", "onnx/model.onnx",
+                                        "decoder_model_merged.onnx",
+                                        "onnx/decoder_model_merged.onnx"};
+    struct BundleParts *parts = opening->parts;
+    const char *path, *name = NULL;
     TRY(source_any_file(source, names, COUNT_OF(names), &path));
-    if (!path) return OK;
-    if (path_is_folder(opening->bundle->name)) return open_onnx_file(opening, path);
-
-    const char *data =
-        str_ends_with(path, "/onnx/model.onnx") ? "onnx/model.onnx_data" : "model.onnx_data";
-    TRY(source_optional_file(source, data, &data_path));
-    TRY(onnx_read_file(path, &opening->parts->model));
-    TRY_IN(describe_onnx(opening, NULL, (SideSources){{source}}), "%s", opening->bundle->name);
+    for (size_t i = 0; path && i < COUNT_OF(names); i++) {
+        const char *own_path = path_join(opening->arena, "", names[i]);
+        TRY_ALLOC(own_path);
+        if (str_ends_with(path, own_path)) name = names[i];
+    }
+    if (!name) return OK;
+    // A local folder may itself be called "onnx".
+    if (source_file(source, name, &path) != OK) name = path_name(name);
+    TRY(read_from_source(opening, source, name, &parts->model));
+    if (graph_find_input(parts->model->graph, "encoder_hidden_states") >= 0)
+        TRY(read_from_source(opening, source,
+                             name == path_name(name) ? "encoder_model.onnx"
+                                                     : "onnx/encoder_model.onnx",
+                             &parts->encoder));
+    TRY(source_file(source, name, &path));
+    const char *folder = path_folder(opening->arena, path);
+    TRY_ALLOC(folder);
+    bool is_local = path_is_folder(opening->bundle->name);
+    TRY_IN(
+        describe_onnx(opening, is_local ? folder : NULL, (SideSources){{is_local ? NULL : source}}),
+        "%s", opening->bundle->name);
     return OK;
 }
 
@@ -199,6 +242,7 @@ static Status build_model(Opening *opening, const Family *family, const Checkpoi
     opening->bundle->from_checkpoint = true;
     TRY(model_create(&parts->model));
     TRY(family_build(family, parts->config, checkpoint, about, parts->model));
+    TRY(find_generation_config(opening, parts->sentence.transformer, opening->config_source));
     TRY(sentence_read(opening->arena, &parts->sentence, about));
     if (!parts->sentence.module_count) return OK;
 

@@ -10,7 +10,7 @@ enum { MAX_TOKENIZER_SOURCES = 3 };
 
 struct BundleParts {
     Arena arena;
-    Model *model;
+    Model *model, *encoder;
     const cJSON *config;    // NULL for a file of sard's, and for a foreign one without
     SentenceModel sentence; // its modules are in a checkpoint's graph, but not in a foreign one
 

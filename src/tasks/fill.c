@@ -1,7 +1,7 @@
 // Candidates for mask tokens, as transformers' fill-mask pipeline gives them.
 #include "kernels/kernels.h"
 #include "tasks/batch.h"
-#include "tasks/mask_head.h"
+#include "tasks/logit_rows.h"
 #include "tasks/scores.h"
 
 enum { DEFAULT_CANDIDATES = 5 };
@@ -63,7 +63,7 @@ static Status require_mask(const Tokenizer *tokenizer, const Encoding *encoding)
 Status task_fill(Runner *runner, Texts texts, size_t top, Results *results) {
     Filler filler = {.top = top ? top : DEFAULT_CANDIDATES, .results = results};
     BatchJob job = {
-        .edit = narrow_to_masks, .kind = ROW_PER_MASK, .read = read_masks, .context = &filler};
+        .edit = narrow_logits, .kind = ROW_PER_MASK, .read = read_masks, .context = &filler};
     TRY(find_task_output(runner, TASK_FILL_MASK, ROLE_LOGITS, &job.outputs[0]));
     TRY(bundle_tokenizer(runner->bundle, &filler.tokenizer));
     if (tokenizer_info(filler.tokenizer)->mask_id == NO_TOKEN)

@@ -39,6 +39,7 @@ void plan_cache_free(PlanCache *cache) {
 static bool same_request(const PlanRequest *a, const PlanRequest *b) {
     if (a->model != b->model || a->edit != b->edit || a->options.literal != b->options.literal ||
         a->options.real_tokens_only != b->options.real_tokens_only ||
+        a->options.keeps_caches != b->options.keeps_caches ||
         a->options.output_count != b->options.output_count)
         return false;
     for (size_t i = 0; i < a->options.output_count; i++)

@@ -18,7 +18,7 @@ typedef struct {
     Findings findings;
     bool truncated;
     size_t token_count;
-    const Encoding *encoding; // from task_tokenize only
+    const Encoding *encoding; // from task_tokenize and task_generate only
 } ResultRow;
 
 // Zeroed is empty. The arena owns everything, so results may outlive their model.

@@ -3,6 +3,7 @@
 // settings, zero asks for the default that sard.h states.
 #pragma once
 
+#include "families/generation.h"
 #include "tasks/results.h"
 #include "tasks/runner.h"
 
@@ -34,3 +35,12 @@ typedef struct {
 Status task_answer(Runner *runner, Texts texts, AnswerSettings settings, Results *results);
 
 Status task_fill(Runner *runner, Texts texts, size_t top, Results *results);
+
+// Told each text's continuation piece by piece. A failure stops the task. Zeroed tells nobody.
+typedef struct {
+    Status (*write)(void *context, size_t text, Span piece, bool last);
+    void *context;
+} TextStream;
+
+Status task_generate(Runner *runner, Texts texts, SettingList overrides, TextStream stream,
+                     Results *results);

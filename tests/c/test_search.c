@@ -72,11 +72,8 @@ static void generate(const GenerationSettings *settings, const Sequence *prompts
 }
 
 static GenerationSettings settings_from(const char *json) {
-    SCOPED_ARENA Arena arena = {0};
-    GenerationSettings settings = generation_defaults();
-    cJSON *config;
-    assert_ok(json_parse(&arena, span_of(json), &config));
-    assert_ok(generation_read(&settings, config, false));
+    GenerationSettings settings;
+    assert_ok(generation_parse(json, &settings));
     return settings;
 }
 
@@ -159,16 +156,19 @@ TEST(settings_are_obeyed_or_refused) {
     assert_fails(generation_check(&settings), ERR_UNSUPPORTED, "new_trick");
 }
 
-TEST(written_settings_read_back) {
-    GenerationSettings settings =
-        settings_from("{\"length_penalty\": 2, \"eos_token_id\": [3, 9], \"top_p\": 0.9}");
-    assert_ok(generation_set(&settings, "early_stopping", "never"));
-    SCOPED_BUFFER Buffer json = {0};
-    assert_ok(generation_write(&settings, &json));
-    assert_non_null(strstr(json.data, "\"length_penalty\": 2.0"));
-    GenerationSettings again = settings_from(json.data);
-    assert_int_equal(again.early_stopping, EARLY_STOPPING_NEVER);
-    assert_true(again.top_p == 0.9 && token_set_has(&again.eos_token_id, 9));
+TEST(older_checkpoints_keep_settings_in_their_config) {
+    SCOPED_ARENA Arena arena = {0};
+    cJSON *config;
+    const char *gathered;
+    assert_ok(json_parse(&arena,
+                         span_of("{\"d_model\": 8, \"early_stopping\": \"never\", "
+                                 "\"eos_token_id\": [3, 9]}"),
+                         &config));
+    assert_ok(generation_gather(&arena, config, &gathered));
+    GenerationSettings settings = settings_from(gathered);
+    assert_ok(generation_check(&settings));
+    assert_int_equal(settings.early_stopping, EARLY_STOPPING_NEVER);
+    assert_true(token_set_has(&settings.eos_token_id, 9));
 }
 
 int main(void) {
@@ -177,7 +177,7 @@ int main(void) {
         cmocka_unit_test(a_prompt_gets_the_same_tokens_alone_and_in_a_batch),
         cmocka_unit_test(sampling_filters_by_top_k_then_top_p),
         cmocka_unit_test(settings_are_obeyed_or_refused),
-        cmocka_unit_test(written_settings_read_back),
+        cmocka_unit_test(older_checkpoints_keep_settings_in_their_config),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

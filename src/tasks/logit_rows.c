@@ -1,7 +1,8 @@
-// A masked model's last product costs a quarter of all its work, and a few of its rows are read.
+// A language model's last product costs a quarter of all its work, and a few of its rows are read.
 // Picking those rows before that product, and not after it, spares nearly all of that.
-#include "tasks/mask_head.h"
+#include "tasks/logit_rows.h"
 
+#include "families/task.h"
 #include "graph/builder.h"
 
 enum { MAX_HEAD_STEPS = 8 };
@@ -70,21 +71,23 @@ static Value *repeat_step(Builder *builder, const Node *step, int row_index, Val
                 (AttributeList){step->attributes, (size_t)step->attribute_count});
 }
 
-Status narrow_to_masks(Model *model, const PlanOptions *options) {
+Status narrow_logits(Model *model, const PlanOptions *options) {
     Graph *graph = model->graph;
-    const char *name = options->outputs[0];
-    Value *logits = graph->outputs.items[graph_find_output(graph, name)].value;
+    const char *name = options->output_count ? options->outputs[0] : role_name(ROLE_LOGITS);
+    int position = graph_find_output(graph, name);
+    Value *logits = graph->outputs.items[position].value;
     Head head;
     Value *rows = find_head(logits, &head);
 
-    SCOPED(mem_release) bool *keep_none = mem_zalloc(graph->outputs.count, sizeof(bool));
-    TRY_ALLOC(keep_none);
-    graph_keep_outputs(graph, keep_none);
+    SCOPED(mem_release) bool *keep = mem_alloc(graph->outputs.count, sizeof(bool));
+    TRY_ALLOC(keep);
+    for (size_t i = 0; i < graph->outputs.count; i++) keep[i] = i != (size_t)position;
+    graph_keep_outputs(graph, keep);
     TRY(value_rename(logits, "sard.all_logits"));
 
-    Builder builder = {.graph = graph, .scope = "masks"};
+    Builder builder = {.graph = graph, .scope = "logit_rows"};
     Declaration list = {.type = TYPE_INT64, .is_tensor = true, .rank = 1, .dims = {DIM_UNKNOWN}};
-    Value *positions = emit_input(&builder, "sard.mask_positions", &list);
+    Value *positions = emit_input(&builder, LOGIT_ROWS_INPUT, &list);
     rows = emit(&builder, "Flatten", VALUES(rows), ATTRS(INT_ATTR("axis", -1)));
     rows = emit(&builder, "Gather", VALUES(rows, positions), NO_ATTRS);
     for (int i = head.count - 1; i >= 0; i--)

@@ -1,0 +1,167 @@
+// Text generation: prompts are batched by length, and their text is decoded as it comes.
+#include <stdlib.h>
+
+#include "search/step_graph.h"
+#include "search/step_ports.h"
+#include "tasks/encode.h"
+#include "tasks/logit_rows.h"
+
+enum {
+    ROW_BUDGET = 32, // prompts times beams; by then a step is bound by arithmetic
+    TOKEN_BUDGET = 4096,
+    // Without a position table nothing else bounds a prompt, and its bias grows with the square.
+    MAX_PROMPT_TOKENS = 8192,
+};
+
+typedef struct {
+    size_t text;
+    TokenSpan prompt;
+    TokenList ids;
+    Decoder decoder;
+    Buffer decoded;
+} Writing;
+
+typedef struct {
+    Runner *runner;
+    GenerationSettings settings;
+    StepGraphs graphs;
+    TextStream stream;
+    Arena arena;
+    Writing *writings, *batch; // all, the shortest prompt first, and those being searched
+    size_t count;
+    Results *results;
+} Job;
+
+static void job_free(Job *job) {
+    for (size_t i = 0; i < job->count; i++) {
+        mem_free(job->writings[i].ids.items);
+        decoder_free(&job->writings[i].decoder);
+        buffer_free(&job->writings[i].decoded);
+    }
+    arena_free(&job->arena);
+}
+
+static Status prepare_graphs(Job *job) {
+    Runner *runner = job->runner;
+    const Bundle *bundle = runner->bundle;
+    // After an encoder the decoder starts from one token, so no logits go unread.
+    bool narrows = !step_graph_has_source(bundle->model->graph) &&
+                   graph_find_output(bundle->model->graph, role_name(ROLE_LOGITS)) >= 0;
+    RunnerPlan decoder, encoder = {0};
+    PlanRequest request = {bundle->model, narrows ? narrow_logits : NULL, {.keeps_caches = true}};
+    TRY(runner_prepare(runner, &request, &decoder));
+    request = (PlanRequest){bundle->encoder, .options = {.real_tokens_only = true}};
+    if (bundle->encoder) TRY(runner_prepare(runner, &request, &encoder));
+    job->graphs = (StepGraphs){
+        .encoder_plan = encoder.plan,
+        .decoder_plan = decoder.plan,
+        .encoder = encoder.executor,
+        .decoder = decoder.executor,
+        .logit_rows = narrows ? LOGIT_ROWS_INPUT : NULL,
+        .position_limit = bundle->about.position_limit,
+        .team = runner->team,
+    };
+    return OK;
+}
+
+static Status check_prompt(const Job *job, TokenSpan prompt) {
+    if (!job->graphs.position_limit && prompt.count > MAX_PROMPT_TOKENS)
+        return fail(ERR_UNSUPPORTED, "the prompt has %zu tokens, and the limit is %d", prompt.count,
+                    MAX_PROMPT_TOKENS);
+    return step_graphs_check_prompt(&job->graphs, &job->settings, prompt);
+}
+
+static int shortest_first(const void *left, const void *right) {
+    const Writing *a = left, *b = right;
+    if (a->prompt.count != b->prompt.count) return a->prompt.count < b->prompt.count ? -1 : 1;
+    return a->text < b->text ? -1 : 1;
+}
+
+// A source is cut to the position table. A prompt is not, since its end is what gets continued.
+static Status encode_prompts(Job *job, Texts texts) {
+    bool has_source = step_graph_has_source(job->runner->bundle->model->graph);
+    EncodeJob encoding = {.options.max_length = has_source ? job->graphs.position_limit : 0};
+    Sequences sequences;
+    TRY(encode_texts(job->runner, texts, &encoding, &job->arena, &sequences, job->results));
+    int32_t *start = arena_new(&job->arena, int32_t, 1);
+    TRY_ALLOC(start && (job->writings = arena_new(&job->arena, Writing, texts.count)));
+    *start = (int32_t)job->settings.bos_token_id;
+    job->count = texts.count;
+    for (size_t i = 0; i < texts.count; i++) {
+        const Encoding *tokens = &sequences.first[i]->encoding;
+        TokenSpan prompt = {tokens->ids, tokens->count};
+        if (prompt.count == 0 && *start != SETTING_UNSET) prompt = (TokenSpan){start, 1};
+        TRY(runner_blame(job->runner, i, check_prompt(job, prompt)));
+        job->writings[i] =
+            (Writing){i, prompt, .decoder = {sequences.tokenizer, DECODE_SKIP_SPECIAL}};
+    }
+    qsort(job->writings, job->count, sizeof *job->writings, shortest_first);
+    return OK;
+}
+
+static Status keep_result(Results *results, const Writing *writing) {
+    Encoding *ids = arena_new(&results->arena, Encoding, 1);
+    TRY_ALLOC(ids);
+    ids->count = writing->ids.count;
+    TRY_ALLOC(ids->ids =
+                  arena_copy(&results->arena, writing->ids.items, ids->count * sizeof(int32_t)));
+    results->rows[writing->text].encoding = ids;
+    results->rows[writing->text].token_count = ids->count;
+    return results_add(results, writing->text, (Finding){.text = buffer_span(&writing->decoded)});
+}
+
+static Status take_tokens(void *context, size_t prompt, const int32_t *tokens, size_t count,
+                          bool last) {
+    Job *job = context;
+    Writing *writing = &job->batch[prompt];
+    size_t shown = writing->decoded.size;
+    for (size_t i = 0; i < count; i++) {
+        TRY(array_push(&writing->ids, tokens[i]));
+        TRY(decoder_push(&writing->decoder, tokens[i], &writing->decoded));
+    }
+    if (last) TRY(decoder_finish(&writing->decoder, &writing->decoded));
+    Span piece = {buffer_text(&writing->decoded) + shown, writing->decoded.size - shown};
+    if (job->stream.write && (piece.size || last))
+        TRY(job->stream.write(job->stream.context, writing->text, piece, last));
+    return last ? keep_result(job->results, writing) : OK;
+}
+
+static size_t batch_size(const Job *job, size_t first) {
+    const Writing *batch = job->writings + first;
+    bool can_pad = step_graphs_can_pad(&job->graphs);
+    size_t count = 1;
+    while (first + count < job->count &&
+           (count + 1) * (size_t)job->settings.num_beams <= ROW_BUDGET &&
+           (count + 1) * batch[count].prompt.count <= TOKEN_BUDGET &&
+           (can_pad || batch[count].prompt.count == batch[0].prompt.count))
+        count++;
+    return count;
+}
+
+static Status choose_settings(const Description *about, SettingList overrides,
+                              GenerationSettings *settings) {
+    TRY(generation_parse(about->generation_config, settings));
+    for (size_t i = 0; i < overrides.count; i++)
+        TRY(generation_set(settings, overrides.items[i].name, overrides.items[i].value));
+    return generation_check(settings);
+}
+
+Status task_generate(Runner *runner, Texts texts, SettingList overrides, TextStream stream,
+                     Results *results) {
+    const Bundle *bundle = runner->bundle;
+    if (!task_generates(bundle->about.task))
+        return fail(ERR_UNSUPPORTED, "%s is not a model that generates text", bundle->name);
+    SCOPED(job_free) Job job = {.runner = runner, .stream = stream, .results = results};
+    TRY(choose_settings(&bundle->about, overrides, &job.settings));
+    TRY(prepare_graphs(&job));
+    TRY(encode_prompts(&job, texts));
+    for (size_t first = 0, count; first < job.count; first += count) {
+        TokenSpan prompts[ROW_BUDGET];
+        job.batch = job.writings + first;
+        count = batch_size(&job, first);
+        for (size_t i = 0; i < count; i++) prompts[i] = job.batch[i].prompt;
+        TRY(step_graphs_search(&job.graphs, &job.settings, prompts, count,
+                               (SearchOutput){take_tokens, &job}));
+    }
+    return OK;
+}
