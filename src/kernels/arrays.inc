@@ -66,20 +66,20 @@ INLINE float largest_of(const float *x, size_t count) {
     return vec_largest(top);
 }
 
-// Sums exp(x - top), and stores the terms unless `y` is NULL. With a single accumulator, masked
+// Stores exp(x - top), and returns its sum. With a single accumulator, masked
 // scores ahead of the real ones only rotate its lanes, so left padding changes no bit.
 INLINE float sum_exponentials(const float *x, float *y, size_t count, float top) {
     Vec sum = vec_zero();
     size_t i = 0;
     for (; i + LANES <= count; i += LANES) {
         Vec term = exp_of_negative(vec_load(x + i) - top);
-        if (y) vec_store(y + i, term);
+        vec_store(y + i, term);
         sum += term;
     }
     if (i < count) {
         Vec rest = fill_spare(vec_load_part(x + i, count - i) - top, count - i, -INFINITY);
         Vec term = exp_of_negative(rest);
-        if (y) vec_store_part(y + i, term, count - i);
+        vec_store_part(y + i, term, count - i);
         sum += term;
     }
     return vec_sum(sum);
@@ -95,8 +95,22 @@ static void softmax(const float *x, float *y, size_t count) {
     scale_array(y, count, 1 / sum_exponentials(x, y, count, largest_of(x, count)));
 }
 
+// Leaves the largest term, a 1, out of the sum, so that it cannot swallow the small ones.
+INLINE float log_sum_exponentials(const float *x, size_t count, float top) {
+    Vec rest = vec_zero(), ones = vec_zero();
+    for (size_t i = 0; i < count; i += LANES) {
+        size_t some = MIN(count - i, LANES);
+        Vec d = load_some(x + i, some) - top;
+        if (some < LANES) d = fill_spare(d, some, -INFINITY);
+        VecMask is_top = vec_equal(d, vec_zero());
+        rest += vec_select(is_top, vec_zero(), exp_of_negative(d));
+        ones += vec_select(is_top, vec_splat(1), vec_zero());
+    }
+    return log1pf(vec_sum(rest) + (vec_sum(ones) - 1));
+}
+
 static void log_softmax(const float *x, float *y, size_t count) {
-    float top = largest_of(x, count), log_sum = logf(sum_exponentials(x, NULL, count, top));
+    float top = largest_of(x, count), log_sum = log_sum_exponentials(x, count, top);
     size_t i = 0;
     for (; i + LANES <= count; i += LANES) vec_store(y + i, vec_load(x + i) - top - log_sum);
     for (; i < count; i++) y[i] = x[i] - top - log_sum;

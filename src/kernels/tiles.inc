@@ -136,10 +136,13 @@ static void run_ragged_tile(TileKernel *run_tile, size_t rows, size_t columns, T
 }
 
 // What the end of a tile needs. Another core may hold the output's lines, having read them last.
+// A scale or bias may straddle lines, of which the panel before has fetched the first.
 INLINE void prefetch_ending(const Epilogue *e, float *out, size_t stride, size_t rows) {
-    for (size_t row = 0; row < rows; row++) {
-        UNROLL
-        for (size_t j = 0; j < PANEL_WIDTH; j += LINE_FLOATS) {
+    UNROLL
+    for (size_t j = 0; j < PANEL_WIDTH; j += LINE_FLOATS) {
+        if (e->scale) __builtin_prefetch(e->scale + j + LINE_FLOATS - 1);
+        if (e->bias) __builtin_prefetch(e->bias + j + LINE_FLOATS - 1);
+        for (size_t row = 0; row < rows; row++) {
             __builtin_prefetch(out + row * stride + j, 1);
             if (e->residual) __builtin_prefetch(e->residual + row * e->residual_stride + j);
         }

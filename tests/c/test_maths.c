@@ -89,6 +89,15 @@ TEST(softmax_matches_at_every_length) {
     }
 }
 
+TEST(log_softmax_keeps_a_near_certainty_and_counts_ties) {
+    const Kernels *table = *state;
+    float certain[] = {0, -18, -18}, tied[] = {5, 5, 5};
+    table->log_softmax(certain, certain, 3);
+    assert_near(certain[0], -2 * exp(-18), 1e-13);
+    table->log_softmax(tied, tied, 3);
+    assert_near(tied[0], -log(3), 2e-7);
+}
+
 TEST(only_attention_forgives_a_hidden_row) {
     const Kernels *table = *state;
     const float hidden[] = {-INFINITY, -INFINITY, -INFINITY};
@@ -139,6 +148,7 @@ int main(void) {
         cmocka_unit_test(functions_keep_their_error_bounds),
         cmocka_unit_test(negative_infinity_gives_the_limit),
         cmocka_unit_test(softmax_matches_at_every_length),
+        cmocka_unit_test(log_softmax_keeps_a_near_certainty_and_counts_ties),
         cmocka_unit_test(only_attention_forgives_a_hidden_row),
         cmocka_unit_test(normalisation_matches_at_every_length),
         cmocka_unit_test(an_instruction_set_is_checked_by_name),
