@@ -200,10 +200,7 @@ Value *leading_sizes(Builder *builder, Value *x, int count) {
 }
 
 Value *count_positions(Builder *builder, Value *ids) {
-    Value *shape = apply(builder, "Shape", ids, NULL);
-    Value *one = emit_int(builder, 1);
-    Value *length = apply(builder, "Gather", shape, one);
-    return emit(builder, "Range", VALUES(emit_int(builder, 0), length, one), NO_ATTRS);
+    return count_to(builder, size_of(builder, ids, 1));
 }
 
 Value *count_positions_from_pad(Builder *builder, Value *ids, int64_t pad_id) {

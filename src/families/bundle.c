@@ -92,6 +92,19 @@ Status bundle_embedder(const Bundle *bundle, const Model **model, const char **o
     return status;
 }
 
+Status bundle_build_form(const Bundle *bundle, Description *about, Model **model) {
+    const BundleParts *parts = bundle->parts;
+    if (!parts->checkpoint || !task_generates(about->task))
+        return fail(ERR_UNSUPPORTED, "%s is not the checkpoint of a model that generates text",
+                    bundle->name);
+    SCOPED_MODEL Model *built = NULL;
+    TRY(model_create(&built));
+    TRY(family_build(parts->family, parts->config, parts->checkpoint, about, built));
+    *model = built;
+    built = NULL;
+    return OK;
+}
+
 void bundle_explain_failure(const Bundle *bundle, const Tensor *inputs) {
     const char *name = bundle->about.tensors[ROLE_INPUT_IDS];
     size_t limit = bundle->about.position_limit;

@@ -55,6 +55,10 @@ size_t bundle_max_length(const Bundle *bundle, const Tokenizer *tokenizer);
 // sentence-transformers modules beside the model appended, or else with mean pooling.
 Status bundle_embedder(const Bundle *bundle, const Model **model, const char **output);
 
+// Another graph of a checkpoint that generates, as `about` asks for by its form and its generation
+// config. Start `about` as a copy of the bundle's. The model borrows from the bundle.
+Status bundle_build_form(const Bundle *bundle, Description *about, Model **model);
+
 // Call this when a run on the caller's tensors has failed. If the ids were too long for the
 // position table, it replaces the error message with one that states the limit.
 void bundle_explain_failure(const Bundle *bundle, const Tensor *inputs);

@@ -35,6 +35,7 @@ typedef enum {
     FORM_NO_CACHE, // a decoder alone that is given all tokens each time
     FORM_ENCODER,  // the two files of Optimum's folder
     FORM_DECODER,
+    FORM_SEARCH, // the whole search, under the generation config
 } GraphForm;
 
 // What a graph does not say about itself. Zeroed knows nothing.

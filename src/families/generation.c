@@ -244,6 +244,13 @@ Status generation_check(const GenerationSettings *settings) {
     return OK;
 }
 
+Status generation_choose(const char *config, SettingList choices, GenerationSettings *settings) {
+    TRY(generation_parse(config, settings));
+    for (size_t i = 0; i < choices.count; i++)
+        TRY(generation_set(settings, choices.items[i].name, choices.items[i].value));
+    return generation_check(settings);
+}
+
 size_t generation_max_length(const GenerationSettings *settings, size_t prompt_length,
                              size_t position_limit) {
     if (settings->max_new_tokens != SETTING_UNSET)

@@ -53,6 +53,9 @@ Status generation_set(GenerationSettings *settings, const char *name, const char
 // Refuses settings that sard lacks or that cannot go together.
 Status generation_check(const GenerationSettings *settings);
 
+// Parses, applies the caller's choices and checks.
+Status generation_choose(const char *config, SettingList choices, GenerationSettings *settings);
+
 static inline bool token_set_has(const TokenSet *set, int64_t id) {
     for (size_t i = 0; i < set->count; i++)
         if (set->ids[i] == id) return true;

@@ -165,6 +165,17 @@ static Status settle_task(Assembly *assembly, const Generator *generator, const 
                 task_name(TASK_FEATURE_EXTRACTION));
 }
 
+static void emit_writer(Assembly *assembly, const Generator *generator, const Description *about) {
+    if (about->form != FORM_SEARCH) {
+        emit_step_graph(assembly, generator, about->form);
+        return;
+    }
+    GenerationSettings settings;
+    builder_fail(&assembly->builder,
+                 generation_choose(about->generation_config, (SettingList){0}, &settings));
+    emit_search_graph(assembly, generator, &settings);
+}
+
 void build_generator(Assembly *assembly, Generator *generator, const cJSON *config,
                      Description *about) {
     Builder *builder = &assembly->builder;
@@ -175,7 +186,7 @@ void build_generator(Assembly *assembly, Generator *generator, const cJSON *conf
     bool writes = task_generates(about->task) && about->form != FORM_ENCODER;
     generator_take_tables(assembly, generator, writes);
     if (writes) {
-        emit_step_graph(assembly, generator, about->form);
+        emit_writer(assembly, generator, about);
         return;
     }
     Value *ids = declare_input(builder, ROLE_INPUT_IDS, AXES(BATCH_AXIS, SEQUENCE_AXIS));

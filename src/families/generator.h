@@ -2,6 +2,7 @@
 #pragma once
 
 #include "families/family.h"
+#include "families/generation.h"
 #include "families/stack.h"
 
 typedef struct {
@@ -32,3 +33,7 @@ void build_generator(Assembly *assembly, Generator *generator, const cJSON *conf
 
 // The graph that generation runs for each token; see search/step_graph.h.
 void emit_step_graph(Assembly *assembly, const Generator *generator, GraphForm form);
+
+// From prompts to finished sequences. The beam count and the length are the graph's inputs.
+void emit_search_graph(Assembly *assembly, const Generator *generator,
+                       const GenerationSettings *settings);

@@ -240,6 +240,8 @@ static Status build_model(Opening *opening, const Family *family, const Checkpoi
     if (about->task == TASK_UNKNOWN && sentence_has_modules(&parts->sentence))
         about->task = TASK_FEATURE_EXTRACTION;
     opening->bundle->from_checkpoint = true;
+    parts->family = family;
+    parts->checkpoint = checkpoint;
     TRY(model_create(&parts->model));
     TRY(family_build(family, parts->config, checkpoint, about, parts->model));
     TRY(find_generation_config(opening, parts->sentence.transformer, opening->config_source));

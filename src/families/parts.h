@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "families/bundle.h"
+#include "families/family.h"
 #include "families/sentence.h"
 
 enum { MAX_TOKENIZER_SOURCES = 3 };
@@ -11,6 +12,8 @@ enum { MAX_TOKENIZER_SOURCES = 3 };
 struct BundleParts {
     Arena arena;
     Model *model, *encoder;
+    const Family *family; // these two are NULL unless it was built from a checkpoint
+    const Checkpoint *checkpoint;
     const cJSON *config;    // NULL for a file of sard's, and for a foreign one without
     SentenceModel sentence; // its modules are in a checkpoint's graph, but not in a foreign one
 

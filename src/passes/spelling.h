@@ -14,6 +14,25 @@ static inline Value *apply_number(Builder *builder, const char *op_type, Value *
     return apply(builder, op_type, x, emit_float(builder, number));
 }
 
+static inline Value *apply_int(Builder *builder, const char *op_type, Value *x, int64_t number) {
+    return apply(builder, op_type, x, emit_int(builder, number));
+}
+
+static inline Value *choose(Builder *builder, Value *condition, Value *yes, Value *no) {
+    return emit(builder, "Where", VALUES(condition, yes, no), NO_ATTRS);
+}
+
+// 0, 1, 2, ... up to but not including a scalar.
+static inline Value *count_to(Builder *builder, Value *end) {
+    Value *zero = emit_int(builder, 0);
+    return emit(builder, "Range", VALUES(zero, end, emit_int(builder, 1)), NO_ATTRS);
+}
+
+// From each row of a matrix, the columns that the same row of `columns` lists.
+static inline Value *pick_in_rows(Builder *builder, Value *matrix, Value *columns) {
+    return emit(builder, "GatherElements", VALUES(matrix, columns), ATTRS(INT_ATTR("axis", 1)));
+}
+
 static inline Value *cast_to(Builder *builder, Value *x, DataType type) {
     return emit(builder, "Cast", VALUES(x), ATTRS(INT_ATTR("to", type)));
 }

@@ -40,6 +40,7 @@ static Status rewrite(Model *model, const PlanOptions *options) {
     TRY(fuse_linears(model));
     TRY(skip_unread_rows(model, options->real_tokens_only));
     TRY(group_linears(model));
+    TRY(reorder_caches_in_place(model));
     return prune_model(model);
 }
 

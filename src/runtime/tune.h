@@ -11,6 +11,9 @@ Status fuse_linears(Model *model);
 // Linears on one input become one job, as for query, key and value.
 Status group_linears(Model *model);
 
+// A Gather of the sequences of Attention's keys or values, as beam search makes, copies none.
+Status reorder_caches_in_place(Model *model);
+
 // Around masked self-attention, computes only the rows that something reads. See
 // PlanOptions.real_tokens_only. Leaves dead nodes for prune_model.
 Status skip_unread_rows(Model *model, bool real_tokens_only);

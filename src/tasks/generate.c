@@ -138,21 +138,13 @@ static size_t batch_size(const Job *job, size_t first) {
     return count;
 }
 
-static Status choose_settings(const Description *about, SettingList overrides,
-                              GenerationSettings *settings) {
-    TRY(generation_parse(about->generation_config, settings));
-    for (size_t i = 0; i < overrides.count; i++)
-        TRY(generation_set(settings, overrides.items[i].name, overrides.items[i].value));
-    return generation_check(settings);
-}
-
 Status task_generate(Runner *runner, Texts texts, SettingList overrides, TextStream stream,
                      Results *results) {
     const Bundle *bundle = runner->bundle;
     if (!task_generates(bundle->about.task))
         return fail(ERR_UNSUPPORTED, "%s is not a model that generates text", bundle->name);
     SCOPED(job_free) Job job = {.runner = runner, .stream = stream, .results = results};
-    TRY(choose_settings(&bundle->about, overrides, &job.settings));
+    TRY(generation_choose(bundle->about.generation_config, overrides, &job.settings));
     TRY(prepare_graphs(&job));
     TRY(encode_prompts(&job, texts));
     for (size_t first = 0, count; first < job.count; first += count) {

@@ -1,4 +1,5 @@
-// Operators that plans use to skip rows.
+// Operators that plans use to skip rows and to reorder beams.
 OPERATOR(OP_PACK_ROWS)
 OPERATOR(OP_SELECT_ROWS)
+OPERATOR(OP_SELECT_SEQUENCES)
 OPERATOR(OP_UNPACK_ROWS)
