@@ -79,6 +79,29 @@ def test_optimize_stores_gpt2_s_tied_matrix_once(tmp_path):
     assert_same_outputs(run_in_sard(target, feeds), expected)
 
 
+def test_optimize_keeps_both_branches_of_a_merged_decoder(tmp_path):
+    source, target = foreign("optimum", "t5") / "decoder_model_merged.onnx", tmp_path / "t5.onnx"
+    [report] = sard_json("optimize", source, "-o", target)
+    assert report["bytes_saved"] >= 32128 * 512 * 4
+    onnx.checker.check_model(target)
+    random = np.random.default_rng(0)
+    feeds = {
+        "input_ids": np.array([[37]]),
+        "encoder_attention_mask": np.ones((1, 3), np.int64),
+        "encoder_hidden_states": random.standard_normal((1, 3, 512), np.float32),
+    }
+    for layer in range(6):
+        for part in ("decoder.key", "decoder.value", "encoder.key", "encoder.value"):
+            feeds[f"past_key_values.{layer}.{part}"] = random.standard_normal(
+                (1, 8, 3, 64), np.float32
+            )
+    for cached in (False, True):
+        feeds["use_cache_branch"] = np.array([cached])
+        expected = run_in_runtime(source, feeds)
+        assert_same_outputs(run_in_runtime(target, feeds), expected)
+        assert_same_outputs(run_in_sard(target, feeds), expected)
+
+
 def test_a_model_past_two_gigabytes_gets_external_data(tmp_path):
     rows = 2**21 + 1
     with (tmp_path / "weights").open("wb") as data:

@@ -10,7 +10,8 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from support.common import FIXTURES, sard, sard_error
 from support.graphs import assert_same_outputs, floats, make_model, run_in_runtime, run_in_sard
-from support.saving import SardError, opened, round_trip, save_to_bytes
+from support.library import SardError
+from support.saving import opened, round_trip, save_to_bytes
 
 EVERYTHING = FIXTURES / "onnx" / "everything.onnx"
 # Field 1000 as a varint, 999 as eight bytes, 998 as text and 997 as four bytes.
@@ -180,7 +181,9 @@ def test_functions_give_the_results_of_onnx_runtime(tmp_path):
         attribute_protos=[helper.make_attribute("at", -0.5)],
     )
     branches = {
-        key: helper.make_graph([invoke("Floor", ["x"], ["z", "spare"], at=at)], key, [], [floats("z")])
+        key: helper.make_graph(
+            [invoke("Floor", ["x"], ["z", "spare"], at=at)], key, [], [floats("z")]
+        )
         for key, at in (("then_branch", 0.1), ("else_branch", 0.7))
     }
     choose = function(

@@ -4,9 +4,8 @@ import ctypes
 import io
 from contextlib import contextmanager
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_ssize_t, c_void_p
-from functools import cache
 
-from support.common import BUILD
+from support.library import SardError, library
 
 FOR_READING = 1
 READ = ctypes.CFUNCTYPE(c_ssize_t, c_void_p, POINTER(ctypes.c_char), c_size_t)
@@ -23,20 +22,9 @@ class OpenOptions(ctypes.Structure):
     ]
 
 
-class SardError(Exception):
-    pass
-
-
-@cache
-def library():
-    loaded = ctypes.CDLL(BUILD / "libsard.so")
-    loaded.sard_last_error.restype = c_char_p
-    return loaded
-
-
 def call(name, *arguments):
-    if getattr(library(), name)(*arguments) != 0:
-        raise SardError(library().sard_last_error().decode())
+    if status := getattr(library(), name)(*arguments):
+        raise SardError(status, library().sard_last_error().decode())
 
 
 @contextmanager
