@@ -68,7 +68,12 @@ static Status map_once(ExternalFiles *files, const char *real_path, Span **conte
     return map_put(&files->by_real_path, span_of(real_path), *contents);
 }
 
-static Status map_location(ExternalFiles *files, Span written, Span **contents) {
+static Status map_location(ExternalFiles *files, Span written, Span *contents) {
+    Span *mapping = map_get(&files->by_location, written);
+    if (mapping) {
+        *contents = *mapping;
+        return OK;
+    }
     if (files->by_location.count == MAX_DATA_FILES)
         return fail(ERR_UNSUPPORTED, "the model names more than %d data files", MAX_DATA_FILES);
     const char *location;
@@ -84,8 +89,9 @@ static Status map_location(ExternalFiles *files, Span written, Span **contents) 
     if (!realpath(path, real)) return fail_errno("open the data file", path);
     if (!is_beside_model(files, real))
         return fail(ERR_INVALID, "its data file '%s' links outside the model's folder", location);
-    TRY(map_once(files, real, contents));
-    return map_put(&files->by_location, written, *contents);
+    TRY(map_once(files, real, &mapping));
+    *contents = *mapping;
+    return map_put(&files->by_location, written, mapping);
 }
 
 Status external_find(ExternalFiles *files, const Message *tensor, size_t size, const void **data) {
@@ -94,15 +100,15 @@ Status external_find(ExternalFiles *files, const Message *tensor, size_t size, c
     if (place.length != size && place.length != 0) // some tools write 0 for a length not given
         return fail(ERR_INVALID, "its shape needs %zu bytes, but its external data has %zu", size,
                     place.length);
-    Span *contents = map_get(&files->by_location, place.location);
-    if (!contents) TRY(map_location(files, place.location, &contents));
-    if (place.offset > contents->size || size > contents->size - place.offset)
+    Span contents = {0};
+    TRY(map_location(files, place.location, &contents));
+    if (place.offset > contents.size || size > contents.size - place.offset)
         return fail(ERR_INVALID, "its data file '%.*s' is truncated, at %zu bytes",
-                    SPAN_ARGS(place.location), contents->size);
+                    SPAN_ARGS(place.location), contents.size);
     files->referenced += size;
     if (files->referenced > MAX_SHARING * files->size)
         return fail(ERR_UNSUPPORTED, "tensors read the external data more than %d times over",
                     MAX_SHARING);
-    *data = contents->data + place.offset;
+    *data = contents.data + place.offset;
     return OK;
 }
