@@ -242,19 +242,20 @@ TEST(the_gathered_layout_of_a_tied_matrix_is_kept) {
 TEST(near_twins_stay_apart) {
     SCOPED_MODEL Model *model = NULL;
     Builder b = start(&model);
-    Weight weights[5];
-    for (size_t i = 0; i < COUNT_OF(weights); i++) weights[i] = random_matrix(model, 1);
+    enum { COUNT = 5 };
+    Weight *weights = arena_new(&model->arena, Weight, COUNT);
+    for (size_t i = 0; i < COUNT; i++) weights[i] = random_matrix(model, 1);
     ((float *)weights[1].data)[ROWS * COLUMNS - 1] = 0.0F;
     ((float *)weights[2].data)[ROWS * COLUMNS - 1] = -0.0F;
     weights[2] = weight_transposed(weights[2]);
     weights[3].type = weights[3].stored_type = TYPE_INT32;
     weights[4] = weight_dense(TYPE_FLOAT32, 2, (Dim[]){COLUMNS, ROWS}, weights[4].data);
-    for (size_t i = 0; i < COUNT_OF(weights); i++)
+    for (size_t i = 0; i < COUNT; i++)
         emit_output(&b, emit_weight(&b, NULL, weights[i]), NULL, &FLOATS);
     assert_ok(b.status);
     DuplicateCounts counts = deduplicate(model);
     assert_int_equal(counts.merged + counts.transposed, 0);
-    assert_int_equal(model->graph->initializers.count, COUNT_OF(weights));
+    assert_int_equal(model->graph->initializers.count, COUNT);
 }
 
 int main(void) {

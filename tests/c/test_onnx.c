@@ -164,15 +164,20 @@ static Weight random_halves(Arena *arena, Dim rows, Dim columns, uint64_t seed) 
 TEST(views_are_written_dense_and_aligned) {
     SCOPED_ARENA Arena arena = {0};
     Weight halves = random_halves(&arena, 701, 803, 1), wide = weight_as_float32(halves);
-    Weight weights[200] = {halves, wide, weight_transposed(wide), weight_slice(wide, 1, 3, 500)};
+    enum { COUNT = 200 };
+    Weight *weights = arena_new(&arena, Weight, COUNT);
+    weights[0] = halves;
+    weights[1] = wide;
+    weights[2] = weight_transposed(wide);
+    weights[3] = weight_slice(wide, 1, 3, 500);
     // Sizes on both sides of where a length needs another byte.
-    for (Dim i = 4; i < (Dim)COUNT_OF(weights); i++)
+    for (Dim i = 4; i < COUNT; i++)
         weights[i] = weight_dense(TYPE_UINT8, 1, &(Dim){i % 2 ? 60 + i : 16200 + i}, halves.data);
     SCOPED_BUFFER Buffer bytes = {0}, again = {0};
-    SCOPED_MODEL Model *model = model_of(weights, COUNT_OF(weights));
+    SCOPED_MODEL Model *model = model_of(weights, COUNT);
     SCOPED_MODEL Model *read = rewritten(model, &bytes);
-    assert_weights(read, weights, COUNT_OF(weights));
-    for (size_t i = 0; i < COUNT_OF(weights); i++) {
+    assert_weights(read, weights, COUNT);
+    for (size_t i = 0; i < COUNT; i++) {
         const char *data = read->graph->initializers.items[i]->weight->data;
         assert_int_equal((data - bytes.data) % 64, 0);
     }
