@@ -37,6 +37,7 @@ add_library(sard_shared SHARED)
 add_library(sard_static STATIC)
 target_link_libraries(sard_shared PRIVATE sard_objects)
 target_link_libraries(sard_static PUBLIC sard_objects)
+target_link_options(sard_shared PRIVATE LINKER:--exclude-libs,ALL)
 target_include_directories(sard_shared INTERFACE include)
 set_target_properties(sard_shared sard_static PROPERTIES OUTPUT_NAME sard)
 set_target_properties(sard_shared PROPERTIES VERSION ${PROJECT_VERSION}

@@ -1,8 +1,10 @@
 # A front for CMake. Each target installs what it needs.
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 DEMO_MODEL = distilbert/distilbert-base-uncased-finetuned-sst-2-english
-TESTING = -DSARD_TESTS=ON -DSARD_WERROR=ON -DSARD_EMULATE_AVX512=ON
-SANITIZERS = -DSARD_SANITIZE=address,undefined
+TESTING = -DSARD_TESTS=ON -DSARD_WERROR=ON
+# The sanitized build also stands in for a processor with AVX-512, where this one has none.
+EMULATE = $(shell grep -qsw avx512f /proc/cpuinfo && echo OFF || echo ON)
+SANITIZED = -DSARD_SANITIZE=address,undefined -DSARD_EMULATE_AVX512=$(EMULATE)
 MAKEFLAGS += --no-print-directory
 
 # $(call build,FOLDER,OPTIONS)
@@ -21,9 +23,9 @@ demo: all
 test-build:
 	@scripts/system-packages test
 	$(call build,build,$(TESTING))
+	$(call build,build/sanitized,$(TESTING) $(SANITIZED))
 
 test: test-build
-	$(call build,build/sanitized,$(TESTING) $(SANITIZERS))
 	ctest --test-dir build/sanitized --parallel $(JOBS) --output-on-failure
 	scripts/lint
 	"$$(scripts/python-env test)" -m pytest tests/python
