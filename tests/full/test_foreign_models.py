@@ -38,7 +38,8 @@ DECODERS = [
 @pytest.mark.parametrize("recipe, model, file, attentions", ENCODERS + DECODERS)
 def test_file_is_fused_and_right(recipe, model, file, attentions):
     path = foreign(recipe, model) / f"{file}.onnx"
-    assert_runs_like_reference(path, transformer_cases)
+    encoder = "decoder" in file and path.with_name("encoder_model.onnx")
+    assert_runs_like_reference(path, lambda session: transformer_cases(session, encoder))
     assert_fully_fused(path, attentions, is_encoder=(recipe, model, file, attentions) in ENCODERS)
 
 

@@ -26,8 +26,9 @@ def unpack(name, folder):
 
 
 def check(name, path):
-    assert_runs_like_reference(path, transformer_cases)
-    if name.endswith("decoder"):  # two branches, each with attention to itself and to the source
+    encoder = "decoder" in name and unpack(name.replace("decoder", "encoder"), path.parent)
+    assert_runs_like_reference(path, lambda session: transformer_cases(session, encoder))
+    if encoder:  # two branches, each with attention to itself and to the source
         assert_fully_fused(path, 4 * LAYERS, is_encoder=False)
     else:
         assert_fully_fused(path, LAYERS, is_encoder="gpt2" not in name)

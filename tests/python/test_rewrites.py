@@ -214,10 +214,13 @@ CACHED = """
 """
 
 
-@pytest.mark.parametrize("reader, concats", [("", 0), ("y2 = Neg(y_keys)", 2)])
-def test_cache_is_absorbed_unless_it_is_read(reader, concats, tmp_path):
+@pytest.mark.parametrize(
+    "before, after, concats",
+    [("", "", 0), ("", "y2 = Neg(y_keys)", 0), ("y2 = Neg(y_keys)", "", 2)],
+)
+def test_cache_is_absorbed_unless_it_is_read_first(before, after, concats, tmp_path):
     inputs = "float[B,2,L,4] q, float[B,2,P,4] past_keys, float[B,2,P,4] past_values"
-    body = "k = Neg(q) v = Abs(q)" + edited(CACHED, "turned = ", f"{reader} turned = ")
+    body = "k = Neg(q) v = Abs(q)" + edited(CACHED, "turned = ", f"{before} turned = ") + after
     counts = check(tmp_path, inputs, body)
     assert (counts["Attention"], counts.get("Concat", 0)) == (1, concats)
 

@@ -29,31 +29,46 @@ def padded_mask(batch, length, padding):
     return mask
 
 
-def transformer_inputs(session, batch, length, past, padding):
-    """Inputs for an encoder or a decoder that has Optimum's names."""
-    random = np.random.default_rng(batch * length + past)
+def run_reference(session, inputs):
+    names = [port.name for port in session.get_outputs()]
+    return dict(zip(names, session.run(None, inputs), strict=True))
+
+
+def transformer_inputs(session, batch, length, past, padding, encoder=None):
+    """Inputs for an encoder or a decoder that has Optimum's names.
+
+    A cache and an encoder's states come from the model itself, as they do in use.
+    """
     ports = {port.name: port for port in session.get_inputs()}
-    if not any(name.startswith("past") for name in ports):
+    caches = [name for name in ports if name.startswith("past_key_values")]
+    if not caches:
         length, past = length + past, 0
-    source = 7
+    random = np.random.default_rng(batch * length + past)
     known = {
         "input_ids": random.integers(3, 30, (batch, length)),
         "token_type_ids": random.integers(0, 2, (batch, length)),
         "position_ids": np.tile(np.arange(past, past + length), (batch, 1)),
         "attention_mask": padded_mask(batch, past + length, padding),
-        "encoder_attention_mask": padded_mask(batch, source, padding),
         "use_cache_branch": np.array([past > 0]),
     }
-    for name in sorted(ports.keys() - known.keys()):
-        shape = [batch, *ports[name].shape[1:]]
-        shape[-2] = source if "encoder" in name else past
-        known[name] = random.standard_normal(shape, np.float32)
+    if encoder:
+        source = transformer_inputs(encoder, batch, 7, 0, padding)
+        known["encoder_attention_mask"] = source["attention_mask"]
+        known["encoder_hidden_states"] = encoder.run(None, source)[0]
+    if past:
+        first = run_reference(
+            session, transformer_inputs(session, batch, past, 0, padding, encoder)
+        )
+        known |= {name: first[name.replace("past_key_values", "present")] for name in caches}
+    else:
+        for name in caches:
+            _, heads, _, size = ports[name].shape
+            known[name] = np.zeros((batch, heads, 0, size), np.float32)
     return {name: known[name] for name in ports}
 
 
 def assert_same_outputs(actual, session, inputs):
-    names = [port.name for port in session.get_outputs()]
-    for name, expected in zip(names, session.run(None, inputs), strict=True):
+    for name, expected in run_reference(session, inputs).items():
         assert actual[name].dtype == expected.dtype
         assert_equal(actual[name], expected)
 
@@ -67,8 +82,9 @@ def assert_runs_like_reference(path, cases):
             assert_same_outputs(model.run(inputs, rewrites=rewrites), session, inputs)
 
 
-def transformer_cases(session):
-    return [transformer_inputs(session, *case) for case in CASES]
+def transformer_cases(session, encoder_path=None):
+    encoder = encoder_path and reference_session(encoder_path)
+    return [transformer_inputs(session, *case, encoder) for case in CASES]
 
 
 def planned(path):

@@ -8,11 +8,23 @@ bool is_plain_attention(const Node *node) {
     return fact_is_float(node_output(node, 0), 3) || fact_is_float(node_output(node, 0), 4);
 }
 
-// It may be a graph's output, but any other reader might come before the Attention.
-static bool extends_cache(const Value *value, const Node *attention) {
+static Status stop_at_value(Value *value, void *wanted) {
+    return value == wanted ? ERR_CANCELLED : OK;
+}
+
+// Other readers must come later, since the Attention will be what computes the value.
+static bool is_first_reader(const Node *attention, Value *value) {
+    int readings = 0;
+    for (int i = 0; i < attention->input_count; i++) readings += attention->inputs[i] == value;
+    for (const Node *node = value->producer->next; node != attention; node = node->next)
+        if (node_visit_reads(node, stop_at_value, value) != OK) return false;
+    return readings == 1;
+}
+
+static bool extends_cache(Value *value, const Node *attention) {
     const Node *concat = value->producer;
     if (!node_is(concat, "Concat") || concat->graph != attention->graph ||
-        concat->input_count != 2 || !fact_is_float(value, 4) || value->uses->next)
+        concat->input_count != 2 || !fact_is_float(value, 4) || !is_first_reader(attention, value))
         return false;
     int64_t axis = node_int(concat, "axis", 0);
     return axis == 2 || axis == -2;
