@@ -2,7 +2,7 @@
 #include "ops/general/walk.h"
 
 enum { TO, FROM };
-enum { TILE = 16, TRANSPOSE_COLUMNS = 256 };
+enum { TRANSPOSE_COLUMNS = 256 };
 
 static SPECIALIZED void copy_row_of(size_t size, char *restrict to, ptrdiff_t to_step,
                                     const char *restrict from, ptrdiff_t from_step, size_t count) {
@@ -37,8 +37,8 @@ static void copy_plane(const void *context, const Plane *plane) {
 typedef uint32_t Words __attribute__((vector_size(16), aligned(1), may_alias));
 typedef uint64_t WordPairs __attribute__((vector_size(16), aligned(1), may_alias));
 
-static SPECIALIZED void transpose_4x4(char *to, ptrdiff_t to_step, const char *from,
-                                      ptrdiff_t from_step) {
+static inline void transpose_4x4(char *to, ptrdiff_t to_step, const char *from,
+                                 ptrdiff_t from_step) {
     Words a = *(const Words *)from, b = *(const Words *)(from + from_step);
     Words c = *(const Words *)(from + 2 * from_step), d = *(const Words *)(from + 3 * from_step);
     WordPairs ab_low = (WordPairs)(Words){a[0], b[0], a[1], b[1]};
@@ -49,6 +49,25 @@ static SPECIALIZED void transpose_4x4(char *to, ptrdiff_t to_step, const char *f
     *(WordPairs *)(to + to_step) = (WordPairs){ab_low[1], cd_low[1]};
     *(WordPairs *)(to + 2 * to_step) = (WordPairs){ab_high[0], cd_high[0]};
     *(WordPairs *)(to + 3 * to_step) = (WordPairs){ab_high[1], cd_high[1]};
+}
+
+typedef uint16_t Halves __attribute__((vector_size(16), aligned(1), may_alias));
+
+// Interleaving the first four rows with the last four, three times over, transposes them.
+static inline void transpose_8x8(char *to, ptrdiff_t to_step, const char *from,
+                                 ptrdiff_t from_step) {
+    Halves rows[4][8];
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; i++) rows[0][i] = *(const Halves *)(from + i * from_step);
+#pragma GCC unroll 12
+    for (int step = 0; step < 12; step++) {
+        int round = step / 4, i = step % 4;
+        Halves a = rows[round][i], b = rows[round][i + 4];
+        rows[round + 1][2 * i] = (Halves){a[0], b[0], a[1], b[1], a[2], b[2], a[3], b[3]};
+        rows[round + 1][2 * i + 1] = (Halves){a[4], b[4], a[5], b[5], a[6], b[6], a[7], b[7]};
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; i++) *(Halves *)(to + i * to_step) = rows[3][i];
 }
 
 static Plane part_of(const Plane *plane, size_t row, size_t rows, size_t column, size_t columns) {
@@ -63,24 +82,36 @@ static Plane part_of(const Plane *plane, size_t row, size_t rows, size_t column,
 
 // The source runs along the rows' axis and the target along the columns'. Strips of one cache
 // line's width use up each line of the target while it is at hand.
-static void transpose_words(const void *context, const Plane *plane) {
+static SPECIALIZED void transpose_in_squares(size_t size, const Plane *plane) {
+    size_t side = sizeof(Words) / size, width = CACHE_LINE / size;
     ptrdiff_t to_step = plane->rows.steps[TO], from_step = plane->columns.steps[FROM];
-    size_t rows = plane->rows.size / 4 * 4, columns = plane->columns.size / 4 * 4;
+    size_t rows = plane->rows.size / side * side, columns = plane->columns.size / side * side;
     char *to = plane->data[TO];
     const char *from = plane->data[FROM];
-    for (size_t strip = 0; strip < columns; strip += TILE)
-        for (size_t row = 0; row < rows; row += 4)
-            for (size_t column = strip; column < MIN(strip + TILE, columns); column += 4)
-                transpose_4x4(to + (ptrdiff_t)row * to_step + column * 4, to_step,
-                              from + (ptrdiff_t)column * from_step + row * 4, from_step);
+    for (size_t strip = 0; strip < columns; strip += width)
+        for (size_t row = 0; row < rows; row += side)
+            for (size_t column = strip; column < MIN(strip + width, columns); column += side)
+                (size == 4 ? transpose_4x4 : transpose_8x8)(
+                    to + (ptrdiff_t)row * to_step + column * size, to_step,
+                    from + (ptrdiff_t)column * from_step + row * size, from_step);
     if (columns < plane->columns.size) {
         Plane right = part_of(plane, 0, rows, columns, plane->columns.size - columns);
-        copy_plane(context, &right);
+        copy_plane(&size, &right);
     }
     if (rows < plane->rows.size) {
         Plane bottom = part_of(plane, rows, plane->rows.size - rows, 0, plane->columns.size);
-        copy_plane(context, &bottom);
+        copy_plane(&size, &bottom);
     }
+}
+
+static void transpose_plane(const void *context, const Plane *plane) {
+    size_t size = *(const size_t *)context;
+    if (size == 4)
+        transpose_in_squares(4, plane);
+    else if (size == 2)
+        transpose_in_squares(2, plane);
+    else
+        copy_plane(context, plane);
 }
 
 // Where the source is dense along an outer axis, makes that the rows' axis.
@@ -110,8 +141,7 @@ void copy_strided(Team *team, size_t element_size, int rank, const CopyAxis *axe
                                        {axes[i].to_stride * size, axes[i].from_stride * size}});
     }
     if (arrange_as_transpose(&walk, size))
-        walk_run(&walk, team, TRANSPOSE_COLUMNS, size == 4 ? transpose_words : copy_plane,
-                 &element_size);
+        walk_run(&walk, team, TRANSPOSE_COLUMNS, transpose_plane, &element_size);
     else
         walk_run(&walk, team, TASK_ELEMENTS, copy_plane, &element_size);
 }

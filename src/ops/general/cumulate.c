@@ -22,6 +22,12 @@ static Status shape_cumulation(OpCall *call) {
     return OK;
 }
 
+// Positions are counted from a mask in this way, one long row at a time.
+static void sum_integer_row(const int64_t *x, int64_t *y, size_t count) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < count; i++) y[i] = (int64_t)(sum += (uint64_t)x[i]);
+}
+
 static Status run_cumulation(OpCall *call) {
     const Cumulation *how = call->params;
     const Tensor *input = call->inputs[0], *output = &call->outputs[0];
@@ -37,6 +43,11 @@ static Status run_cumulation(OpCall *call) {
         size_t first = (outer * split.length + (how->reverse ? split.length - 1 : 0)) * split.inner;
         const char *from = element_at(input, first);
         char *to = element_at(output, first);
+        if (input->type == TYPE_INT64 && step == sizeof(int64_t) && !how->exclusive &&
+            how->operation == ARITHMETIC_ADD) {
+            sum_integer_row((const int64_t *)from, (int64_t *)to, split.length);
+            continue;
+        }
         if (how->exclusive)
             fill_tensor(NULL, &start, &(Tensor){input->type, 1, {(Dim)split.inner}, to});
         else

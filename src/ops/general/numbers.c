@@ -88,7 +88,7 @@ static SPECIALIZED float load_for_half(DataType type, const void *from, size_t i
 }
 
 static SPECIALIZED int64_t truncate_real(double value, bool is_unsigned) {
-    if (fabs(value) < 0x1p63) return (int64_t)value;
+    if (__builtin_expect(fabs(value) < 0x1p63, 1)) return (int64_t)value;
     if (isnan(value)) return 0;
     if (value < 0) return INT64_MIN;
     if (!is_unsigned) return INT64_MAX;
@@ -97,6 +97,7 @@ static SPECIALIZED int64_t truncate_real(double value, bool is_unsigned) {
 
 static SPECIALIZED void convert_loop(DataType from_type, const void *restrict from,
                                      DataType to_type, void *restrict to, size_t count) {
+#pragma GCC unroll 4
     for (size_t i = 0; i < count; i++) {
         if (to_type == TYPE_FLOAT32)
             ((LooseFloat *)to)[i] = load_single(from_type, from, i);
@@ -108,6 +109,8 @@ static SPECIALIZED void convert_loop(DataType from_type, const void *restrict fr
             ((LooseUint16 *)to)[i] = bfloat16_from_float(load_for_half(from_type, from, i));
         else if (!is_real(from_type))
             store_integer(to_type, to, i, load_integer(from_type, from, i));
+        else if (to_type == TYPE_BOOL && from_type == TYPE_FLOAT32)
+            ((uint8_t *)to)[i] = load_single(from_type, from, i) != 0;
         else if (to_type == TYPE_BOOL)
             ((uint8_t *)to)[i] = load_real(from_type, from, i) != 0;
         else

@@ -160,6 +160,12 @@ static void store_levels(const float *levels, size_t first, size_t count, const 
     }
 }
 
+static inline float level_of(float scaled, float zero_point, float low, float high) {
+    float level = round_even(scaled) + zero_point;
+    level = level > low ? level : low; // NaN too
+    return level < high ? level : high;
+}
+
 static void quantize_range(void *context, size_t begin, size_t end, int thread) {
     (void)thread;
     const Job *job = context;
@@ -176,11 +182,8 @@ static void quantize_range(void *context, size_t begin, size_t end, int thread) 
             convert_numbers(TYPE_FLOAT32, x.values, job->precision, halves, count);
             convert_numbers(job->precision, halves, TYPE_FLOAT32, x.values, count);
         }
-        for (size_t i = 0; i < count; i++) {
-            float level = round_even(x.values[i]) + x.zero_points[i];
-            level = level > low ? level : low; // NaN too
-            x.values[i] = level < high ? level : high;
-        }
+        for (size_t i = 0; i < count; i++)
+            x.values[i] = level_of(x.values[i], x.zero_points[i], low, high);
         store_levels(x.values, first, count, job->output);
     }
 }
@@ -260,6 +263,20 @@ static void find_range(const float *x, size_t count, float *low, float *high) {
     }
 }
 
+// Every product of an int8 file waits for this, so it is one pass.
+static void quantize_activations(void *context, size_t begin, size_t end, int thread) {
+    (void)thread;
+    const OpCall *call = context;
+    const float *restrict x = call->inputs[0]->data;
+    uint8_t *restrict y = call->outputs[0].data;
+    float scale = *(const float *)call->outputs[1].data;
+    float zero_point = *(const uint8_t *)call->outputs[2].data;
+    // Bounds that the compiler cannot see stay vector minima and maxima.
+    float low = zero_point * 0, high = low + UINT8_MAX;
+    for (size_t i = begin; i < end; i++)
+        y[i] = (uint8_t)(int32_t)level_of(x[i] / scale, zero_point, low, high);
+}
+
 static Status run_dynamic_quantize(OpCall *call) {
     size_t count = tensor_count(call->inputs[0]);
     float low, high, *scale = call->outputs[1].data;
@@ -267,10 +284,7 @@ static Status run_dynamic_quantize(OpCall *call) {
     find_range(call->inputs[0]->data, count, &low, &high);
     *scale = high == low ? 1 : (high - low) / UINT8_MAX;
     *zero_point = (uint8_t)round_even(fminf(fmaxf(-low / *scale, 0), UINT8_MAX));
-    Job job = {op_view(call, 0), weight_dense(TYPE_FLOAT32, 0, NULL, scale),
-               weight_dense(TYPE_UINT8, 0, NULL, zero_point), .precision = TYPE_FLOAT32,
-               .output = &call->outputs[0]};
-    team_for_ranges(call->team, count, TASK_ELEMENTS, quantize_range, &job);
+    team_for_ranges(call->team, count, TASK_ELEMENTS, quantize_activations, call);
     return OK;
 }
 

@@ -1,4 +1,4 @@
-// The Reduce operators. They accumulate in 64 bits, in an order that the thread count leaves alone.
+// The Reduce operators. They add and multiply in 64 bits, in the same order on any team.
 #include <math.h>
 
 #include "ops/general/arithmetic.h"
@@ -36,6 +36,10 @@ static Status parse_reduction(const Node *node, void *params) {
     return OK;
 }
 
+static bool picks_one(const Reduction *reduction) {
+    return reduction->operation == ARITHMETIC_MAXIMUM || reduction->operation == ARITHMETIC_MINIMUM;
+}
+
 static Status read_axes(const OpCall *call, ShortList *axes, unsigned *mask) {
     const Reduction *reduction = call->params;
     int rank = call->inputs[0]->rank;
@@ -53,9 +57,8 @@ static Status shape_reduction(OpCall *call) {
     const Reduction *reduction = call->params;
     const Tensor *input = call->inputs[0];
     Tensor *output = &call->outputs[0];
-    bool picks =
-        reduction->operation == ARITHMETIC_MAXIMUM || reduction->operation == ARITHMETIC_MINIMUM;
-    TRY(require_type(input, picks ? TYPES_NUMBER_OR_BOOL : TYPES_NUMBER, "the input"));
+    TRY(require_type(input, picks_one(reduction) ? TYPES_NUMBER_OR_BOOL : TYPES_NUMBER,
+                     "the input"));
     ShortList axes;
     unsigned reduced;
     TRY(read_axes(call, &axes, &reduced));
@@ -77,6 +80,7 @@ typedef struct {
     const Tensor *output;
     AxisSplit split;
     DataType wide;
+    bool sums_singles; // the commonest case, which has loops of its own
 } Job;
 
 static void load(const Job *job, size_t first, size_t count, Chunk *items) {
@@ -114,9 +118,40 @@ static void fold_pieces(const Job *job, size_t first, size_t total, size_t width
     for (size_t done = width; done < total; done += width) {
         Chunk items;
         size_t count = MIN(total - done, width);
-        load(job, first += stride, count, &items);
-        arithmetic_update(job->reduction->operation, job->wide, totals, &items, count);
+        first += stride;
+        if (job->sums_singles) {
+            const float *x = (const float *)job->input.data + first;
+            for (size_t i = 0; i < count; i++) totals->reals[i] += x[i];
+        } else {
+            load(job, first, count, &items);
+            arithmetic_update(job->reduction->operation, job->wide, totals, &items, count);
+        }
     }
+}
+
+static double sum_singles(const float *x, size_t count) {
+    enum { LANES = 8 };
+    double lanes[LANES] = {0}, sum = 0;
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+#pragma GCC unroll 8
+        for (size_t lane = 0; lane < LANES; lane++) lanes[lane] += x[i + lane];
+    for (; i < count; i++) sum += x[i];
+    for (size_t lane = 0; lane < LANES; lane++) sum += lanes[lane];
+    return sum;
+}
+
+// Leaves the result in the first of the totals.
+static void fold_row(const Job *job, size_t row, Chunk *totals) {
+    size_t length = job->split.length, width = MIN(length, CHUNK);
+    if (job->sums_singles) {
+        totals->reals[0] = sum_singles((const float *)job->input.data + row * length, length);
+        return;
+    }
+    fold_pieces(job, row * length, length, width, width, totals);
+    for (; width > 1; width -= width / 2)
+        arithmetic_update(job->reduction->operation, job->wide, totals,
+                          (char *)totals + (width - width / 2) * type_size(job->wide), width / 2);
 }
 
 static void reduce_rows(void *context, size_t begin, size_t end, int thread) {
@@ -124,11 +159,7 @@ static void reduce_rows(void *context, size_t begin, size_t end, int thread) {
     const Job *job = context;
     for (size_t row = begin; row < end; row++) {
         Chunk totals;
-        size_t length = job->split.length, width = MIN(length, CHUNK);
-        fold_pieces(job, row * length, length, width, width, &totals);
-        for (; width > 1; width -= width / 2)
-            arithmetic_update(job->reduction->operation, job->wide, &totals,
-                              &totals.integers[width - width / 2], width / 2);
+        fold_row(job, row, &totals);
         finish(job, &totals, 1, row);
     }
 }
@@ -201,6 +232,9 @@ static Status run_reduction(OpCall *call) {
     bool is_real = reduction->finish >= ROOT || reduction->operation == ARITHMETIC_LOG_ADD_EXP;
     Job job = {reduction, *input, &call->outputs[0],
                .wide = is_real ? TYPE_FLOAT64 : widest_type(input->type)};
+    if (picks_one(reduction)) job.wide = working_type(input->type);
+    job.sums_singles = input->type == TYPE_FLOAT32 && reduction->operation == ARITHMETIC_ADD &&
+                       reduction->preparation == AS_IT_IS;
     TRY(gather_reduced_axes(call, reduced, &job));
     AxisSplit split = job.split;
     team_for_ranges(call->team, split.outer * ceil_div(split.inner, CHUNK),

@@ -44,6 +44,9 @@ static Status plan_slices(const OpCall *call, AxisSlice *slices) {
     bool axes_known = true;
     for (int i = 0; i < LISTS; i++) {
         TRY(short_list_from_tensor(op_input(call, i + 1), NAMES[i], &lists[i]));
+        // In a run, what looks like a symbol is a number far below any index.
+        for (int j = 0; call->host && j < lists[i].count; j++)
+            if (dim_is_symbolic(lists[i].items[j])) lists[i].items[j] = INT64_MIN;
         axes_known &= i == AXES ? short_list_is_known(&lists[i]) : lists[i].count != COUNT_UNKNOWN;
     }
     for (int i = 0; i < input->rank; i++)

@@ -65,6 +65,15 @@ static size_t position_of(const Job *job, size_t seen_at) {
     return job->ranking->prefers_last ? job->split.length - 1 - seen_at : seen_at;
 }
 
+// Most chunks of a long line hold nothing better than the input's element at `rival`.
+static bool any_may_beat(const Job *job, const float *x, size_t count, size_t rival) {
+    float sign = job->ranking->largest ? 1 : -1;
+    float bar = sign * ((const float *)job->input->data)[rival];
+    int all_lose = 1;
+    for (size_t i = 0; i < count; i++) all_lose &= sign * x[i] <= bar;
+    return !all_lose;
+}
+
 static void select_best(const Job *job, size_t origin, Candidate *heap) {
     size_t kept = job->kept, inner = job->split.inner;
     int64_t stride = job->ranking->prefers_last ? -(int64_t)inner : (int64_t)inner;
@@ -75,9 +84,12 @@ static void select_best(const Job *job, size_t origin, Candidate *heap) {
         if (stride != 1)
             copy_strided(NULL, type_size(job->input->type), 1, &(CopyAxis){(Dim)count, stride, 1},
                          items, &gathered);
+        if (stride != 1) items = &gathered;
+        if (first >= kept && job->input->type == TYPE_FLOAT32 &&
+            !any_may_beat(job, items, count, origin + position_of(job, heap[0].seen_at) * inner))
+            continue;
         uint64_t keys[CHUNK];
-        make_keys(job->input->type, stride == 1 ? items : &gathered, count, job->ranking->largest,
-                  keys);
+        make_keys(job->input->type, items, count, job->ranking->largest, keys);
         // The heap fills from its leaves up, which leaves it in order.
         for (; i < count && first + i < kept; i++) {
             heap[kept - 1 - (first + i)] = (Candidate){keys[i], first + i};

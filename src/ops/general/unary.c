@@ -10,13 +10,15 @@ typedef struct {
     double value;
 } Setting;
 
+typedef int64_t IntegerFunction(int64_t x);
+
 typedef struct {
     const char *name;
     double (*plain)(double x);
     double (*tuned)(double x, const Setting *settings); // in place of `plain`
     Setting settings[2];                                // attributes, with their defaults
     ArrayKernel *float32;                               // optional
-    int64_t (*integer)(int64_t x);                      // if it takes integers
+    IntegerFunction *integer, *natural; // if it takes signed, and unsigned, integers
 } Unary;
 
 static double negate(double x) {
@@ -108,6 +110,14 @@ static int64_t sign_integer(int64_t x) {
     return (x > 0) - (x < 0);
 }
 
+static int64_t abs_natural(int64_t x) {
+    return x;
+}
+
+static int64_t sign_natural(int64_t x) {
+    return x != 0;
+}
+
 static int64_t invert_bits(int64_t x) {
     return ~x;
 }
@@ -135,14 +145,14 @@ static void reciprocal_float32(const float *x, float *y, size_t count) {
 static Status parse_function(const Node *node, void *params) {
     const Kernels *vector = kernels();
     const Unary functions[] = {
-        {"Abs", fabs, .float32 = abs_float32, .integer = abs_integer},
+        {"Abs", fabs, .float32 = abs_float32, .integer = abs_integer, .natural = abs_natural},
         {"Acos", acos},
         {"Acosh", acosh},
         {"Asin", asin},
         {"Asinh", asinh},
         {"Atan", atan},
         {"Atanh", atanh},
-        {"BitwiseNot", .integer = invert_bits},
+        {"BitwiseNot", .integer = invert_bits, .natural = invert_bits},
         {"Ceil", ceil},
         {"Celu", .tuned = celu, {{"alpha", 1}}},
         {"Cos", cos},
@@ -163,7 +173,7 @@ static Status parse_function(const Node *node, void *params) {
         {"Selu", .tuned = selu, {{"alpha", 1.67326319}, {"gamma", 1.05070102}}},
         {"Shrink", .tuned = shrink, {{"lambd", 0.5}, {"bias", 0}}},
         {"Sigmoid", sigmoid, .float32 = vector->sigmoid},
-        {"Sign", sign, .integer = sign_integer},
+        {"Sign", sign, .integer = sign_integer, .natural = sign_natural},
         {"Sin", sin},
         {"Sinh", sinh},
         {"Softplus", softplus},
@@ -186,7 +196,8 @@ static Status parse_function(const Node *node, void *params) {
 static Status shape_function(OpCall *call) {
     const Unary *function = call->params;
     TypeSet types = (function->plain || function->tuned ? TYPES_FLOAT : 0) |
-                    (function->integer ? TYPES_INTEGER : 0);
+                    (function->integer ? TYPES_SIGNED : 0) |
+                    (function->natural ? TYPES_UNSIGNED : 0);
     TRY(require_type(call->inputs[0], types, "the input"));
     return describe_broadcast(call, call->inputs[0]->type);
 }
@@ -204,12 +215,9 @@ static void function_row(const Mapping *mapping, const Row *row) {
     } else {
         const int64_t *x = row->in[0];
         int64_t *y = row->out;
-        // A uint64 past the range of int64 is positive, though it reads as negative here.
-        bool by_sign = mapping->output_type == TYPE_UINT64 && function->plain;
-        for (size_t i = 0; i < row->count; i++)
-            y[i] = !by_sign || x[i] >= 0 || function->integer == negate_integer
-                       ? function->integer(x[i])
-                       : (function->integer == sign_integer ? 1 : x[i]);
+        IntegerFunction *apply =
+            mapping->output_type == TYPE_UINT64 ? function->natural : function->integer;
+        for (size_t i = 0; i < row->count; i++) y[i] = apply(x[i]);
     }
 }
 
