@@ -136,7 +136,7 @@ static void print_setting(FILE *stream, const Workload *workload, size_t tokens,
                 name, texts, tokens, arguments->one_at_a_time ? "true" : "false", threads,
                 workload->instruction_set);
     else if (workload->task)
-        fprintf(stream, "%s: %zu texts of %.1f tokens, %s; %d threads, %s\nper text: ", name, texts,
+        fprintf(stream, "%s: %zu x %.1f tokens, %s; %d threads, %s\nper text: ", name, texts,
                 (double)tokens / (double)texts,
                 arguments->one_at_a_time ? "one at a time" : "in batches", threads,
                 workload->instruction_set);

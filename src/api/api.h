@@ -39,6 +39,7 @@ static inline sard_status publish(Status status) {
 
 // Copies a caller's options, which may be NULL or come from an older or a newer sard.h, over a
 // zeroed struct. A newer one may not set what this version does not know.
+// A new member must lie past the old sizeof, never in its tail padding, which may hold anything.
 Status copy_options(const void *given, void *options, size_t size);
 
 // Refuses a model that was opened for its tokenizer alone.

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.common import ROOT, SST2, sard
 from support.environments import python_of
-from support.foreign import CACHE
+from support.foreign import CACHE, foreign
 from support.tasks import assert_same, case_name, run_case
 
 FORTUNES = Path("/usr/share/games/fortunes")
@@ -105,3 +105,11 @@ def test_task_equals_its_reference(case, form, expected, tmp_path):
         short = [i for i, (text,) in enumerate(case["texts"]) if len(text.encode()) < 300]
         actual, right = [actual[i] for i in short], [right[i] for i in short]
     assert_same(actual, right)
+
+
+def test_a_quantized_file_gives_a_text_one_result_in_any_batch():
+    """Its activations are scaled by the whole batch, so texts must run one at a time."""
+    model = foreign("download", "xenova") / "model_quantized.onnx"
+    words = ["embed", model, "--tokenizer", SENTENCES + "all-MiniLM-L6-v2"]
+    alone = [sard(*words, text).stdout for text in ENGLISH[:4]]
+    assert sard(*words, *ENGLISH[:4]).stdout == "".join(alone)

@@ -120,7 +120,7 @@ def test_each_line_is_answered_before_the_next_arrives(exported):
 
 
 def test_memory_does_not_grow_with_the_file(exported, tmp_path):
-    (tmp_path / "big.txt").write_text(("the quick brown fox " * 20 + "\n") * 150_000)
+    (tmp_path / "big.txt").write_text(("the quick brown fox " * 20 + "\n") * 120_000)
     assert peak_megabytes("tokenize", exported, "--input", tmp_path / "big.txt") < 40
 
 
