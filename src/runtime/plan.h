@@ -10,7 +10,20 @@ typedef struct WeightStore WeightStore;
 Status weight_store_create(WeightStore **store);
 void weight_store_free(WeightStore *store);
 
+// The arithmetic of products with a constant matrix.
+typedef enum {
+    // float32 for float weights. Quantized weights run on int8, with inputs quantized row by row.
+    PRECISION_AS_WRITTEN,
+    // Quantized weights are widened, as the nodes say.
+    PRECISION_FLOAT32,
+    // Every such product is narrowed to int16.
+    PRECISION_INT16,
+    // As written, for a model that its caller has quantized.
+    PRECISION_INT8,
+} Precision;
+
 typedef struct {
+    Precision precision;
     // Run the nodes as written, with no rewrite but the inlining of functions.
     bool literal;
     // The caller vouches that what it reads does not depend on rows that attention masks out, so

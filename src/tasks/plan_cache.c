@@ -38,6 +38,7 @@ void plan_cache_free(PlanCache *cache) {
 
 static bool same_request(const PlanRequest *a, const PlanRequest *b) {
     if (a->model != b->model || a->edit != b->edit || a->options.literal != b->options.literal ||
+        a->options.precision != b->options.precision ||
         a->options.real_tokens_only != b->options.real_tokens_only ||
         a->options.keeps_caches != b->options.keeps_caches ||
         a->options.output_count != b->options.output_count)
