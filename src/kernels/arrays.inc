@@ -55,6 +55,30 @@ static void array_gelu_tanh(const float *x, float *y, size_t count) {
     map_array(vec_gelu_tanh, x, y, count);
 }
 
+static void from_float16(const void *x, void *y, size_t count) {
+    const char *from = x;
+    char *to = y;
+    for (; count >= LANES; count -= LANES, from += LANES * sizeof(uint16_t), to += sizeof(Vec)) {
+        Vec v = vec_load_float16(from);
+        memcpy(to, &v, sizeof v);
+    }
+    uint16_t rest[LANES] = {0};
+    copy_bytes(rest, from, count * sizeof *rest);
+    Vec v = vec_load_float16(rest);
+    copy_bytes(to, &v, count * sizeof(float));
+}
+
+static void to_float16(const void *x, void *y, size_t count) {
+    const char *from = x;
+    char *to = y;
+    for (; count >= LANES; count -= LANES, from += sizeof(Vec), to += LANES * sizeof(uint16_t))
+        vec_store_float16(to, vec_load(from));
+    if (count == 0) return;
+    uint16_t rest[LANES];
+    vec_store_float16(rest, vec_load_part(from, count));
+    memcpy(to, rest, count * sizeof *rest);
+}
+
 // ---- Softmax. The maxima skip NaN, which then spreads through the sum.
 
 INLINE float largest_of(const float *x, size_t count) {

@@ -83,6 +83,9 @@ typedef struct {
     size_t lanes, panel_width;
 
     ArrayKernel *exp, *log, *erf, *tanh, *sigmoid, *gelu, *gelu_tanh;
+    // Between float16 and float32, at any alignment. Narrowing rounds to the nearest even.
+    void (*from_float16)(const void *x, void *y, size_t count);
+    void (*to_float16)(const void *x, void *y, size_t count);
     // Over one row. A row of nothing but -infinity gives NaN, as ONNX defines them.
     ArrayKernel *softmax, *log_softmax;
     // softmax(scores * scale + bias) in place, with zeros for a row that is all -infinity. The

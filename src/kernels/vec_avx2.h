@@ -33,6 +33,10 @@ static inline Vec vec_load_float16(const void *from) {
     return eight_from_float16(from);
 }
 
+static inline void vec_store_float16(void *to, Vec v) {
+    eight_to_float16(to, v);
+}
+
 static inline Vec vec_load_bfloat16(const void *from) {
     return eight_from_bfloat16(from);
 }

@@ -69,6 +69,11 @@ static inline Vec vec_load_float16(const void *from) {
     return join_halves(eight_from_float16(from), eight_from_float16((const char *)from + 16));
 }
 
+static inline void vec_store_float16(void *to, Vec v) {
+    eight_to_float16(to, low_half(v));
+    eight_to_float16((char *)to + 16, high_half(v));
+}
+
 static inline Vec vec_load_bfloat16(const void *from) {
     return join_halves(eight_from_bfloat16(from), eight_from_bfloat16((const char *)from + 16));
 }

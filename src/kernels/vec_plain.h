@@ -44,6 +44,12 @@ static inline Vec vec_load_float16(const void *from) {
                  float16_to_float(h[3])};
 }
 
+static inline void vec_store_float16(void *to, Vec v) {
+    uint16_t h[LANES];
+    for (int i = 0; i < LANES; i++) h[i] = float16_from_float(v[i]);
+    memcpy(to, h, sizeof h);
+}
+
 static inline Vec vec_load_bfloat16(const void *from) {
     uint16_t h[LANES];
     memcpy(h, from, sizeof h);

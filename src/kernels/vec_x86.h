@@ -14,6 +14,10 @@ static inline __m256 eight_from_float16(const void *from) {
     return _mm256_cvtph_ps(_mm_loadu_si128(from));
 }
 
+static inline void eight_to_float16(void *to, __m256 v) {
+    _mm_storeu_si128(to, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+}
+
 static inline __m256 eight_from_bfloat16(const void *from) {
     return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(from)), 16));
 }

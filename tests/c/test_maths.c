@@ -67,6 +67,24 @@ TEST(negative_infinity_gives_the_limit) {
     }
 }
 
+TEST(float16_converts_as_the_scalar_functions_do) {
+    enum { COUNT = 0xffff }; // every pattern but one NaN, which leaves a tail
+    const Kernels *table = *state;
+    SCOPED_ARENA Arena arena = {0};
+    uint16_t *halves = guarded_bytes(&arena, COUNT * sizeof *halves);
+    float *floats = guarded_bytes(&arena, COUNT * sizeof *floats);
+    for (size_t i = 0; i < COUNT; i++) halves[i] = (uint16_t)i;
+    table->from_float16(halves, floats, COUNT);
+    for (size_t i = 0; i < COUNT; i++) {
+        assert_near(floats[i], float16_to_float(halves[i]), 0);
+        floats[i] = float_from_bits(float_bits(floats[i]) | 0x1000); // a tie, if it is normal
+    }
+    table->to_float16(floats, halves, COUNT);
+    for (size_t i = 0; i < COUNT; i++)
+        assert_near(float16_to_float(halves[i]), float16_to_float(float16_from_float(floats[i])),
+                    0);
+}
+
 TEST(softmax_matches_at_every_length) {
     const Kernels *table = *state;
     uint64_t seed = 2;
@@ -147,6 +165,7 @@ int main(void) {
     struct CMUnitTest tests[] = {
         cmocka_unit_test(functions_keep_their_error_bounds),
         cmocka_unit_test(negative_infinity_gives_the_limit),
+        cmocka_unit_test(float16_converts_as_the_scalar_functions_do),
         cmocka_unit_test(softmax_matches_at_every_length),
         cmocka_unit_test(log_softmax_keeps_a_near_certainty_and_counts_ties),
         cmocka_unit_test(only_attention_forgives_a_hidden_row),

@@ -28,7 +28,10 @@ static Status widen_input(OpCall *call, const Tensor **input) {
     *wide = *half;
     TRY(give_float32_room(call, wide));
     Weight view = weight_as_float32(weight_dense(half->type, half->rank, half->dims, half->data));
-    weight_read(&view, 0, tensor_count(wide), wide->data);
+    if (half->type == TYPE_FLOAT16)
+        kernels()->from_float16(half->data, wide->data, tensor_count(wide));
+    else
+        weight_read(&view, 0, tensor_count(wide), wide->data);
     *input = wide;
     return OK;
 }
@@ -36,9 +39,11 @@ static Status widen_input(OpCall *call, const Tensor **input) {
 static void narrow_output(const Tensor *wide, Tensor *half) {
     const float *from = wide->data;
     uint16_t *to = half->data;
-    for (size_t i = 0, count = tensor_count(half); i < count; i++)
-        to[i] =
-            half->type == TYPE_FLOAT16 ? float16_from_float(from[i]) : bfloat16_from_float(from[i]);
+    size_t count = tensor_count(half);
+    if (half->type == TYPE_FLOAT16)
+        kernels()->to_float16(from, to, count);
+    else
+        for (size_t i = 0; i < count; i++) to[i] = bfloat16_from_float(from[i]);
 }
 
 static Status run_widened(OpCall *call, Status (*run)(OpCall *call)) {
