@@ -15,6 +15,7 @@ from support.models import (
     assert_outputs_equal,
     assert_runs_right,
     cases,
+    edited_copy,
     export,
     ports,
     run_onnxruntime,
@@ -137,6 +138,19 @@ def test_a_bare_pytorch_file_with_one_renamed_input(path):
         actual = run_onnxruntime(session, {"input": np.array(ids)})["output"]
         np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-5)
     assert sard_json("tokenize", path, TEXTS[0])[0]["ids"] == [0, 713, 822, 16, 98, 1099, 2]
+
+
+def test_weights_past_2_gb_become_external_data(path):
+    table = "embeddings.word_embeddings.weight"
+
+    def enlarge(weights):
+        return weights | {table: np.pad(weights[table], [(0, 2**25), (0, 0)])}
+
+    export(edited_copy("bert-base", path.parent, enlarge), path)
+    assert path.with_suffix(".onnx_data").stat().st_size > 2**31
+    inputs, expected = cases("bert-base")["mixed"]
+    assert_outputs_equal(run_onnxruntime(session_of(path), inputs), expected)
+    assert_outputs_equal(run_sard(path, inputs), expected)
 
 
 def test_another_exporters_repository_by_name():

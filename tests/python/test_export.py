@@ -126,7 +126,9 @@ def test_a_folder_and_exporting_over_it(tmp_path):
 
     (folder / "notes.txt").write_text("mine")
     sard("export", CLASSIFIER, folder)
-    assert files_in(folder).keys() & {"modules.json", "model.onnx_data", "notes.txt"} == {"notes.txt"}
+    assert files_in(folder).keys() & {"modules.json", "model.onnx_data", "notes.txt"} == {
+        "notes.txt"
+    }
     assert json.loads((folder / "config.json").read_text())["id2label"]["2"] == "positive"
     assert_same_scores(folder, CLASSIFIER)
     assert [path.name for path in folder.parent.iterdir()] == ["out"]
@@ -156,8 +158,13 @@ def test_a_failed_check_changes_nothing(output, tmp_path):
 
 
 def test_a_file_of_format_1_opens():
-    """No later release may stop reading this file, so it is never written again."""
-    assert_same_scores(FIXTURES / "format-1.onnx", MODELS / "bert-multilabel")
+    """No later release may stop reading this file, so it is never written again.
+
+    The scores are those of transformers' pipeline on the checkpoint that it came from.
+    """
+    [answers] = sard_json("classify", FIXTURES / "format-1.onnx", TEXT, "--top", 3)
+    assert [answer["label"] for answer in answers] == ["neutral", "positive", "negative"]
+    assert_equal([answer["score"] for answer in answers], [0.845587, 0.610550, 0.590801])
 
 
 def test_a_later_format_is_refused(tmp_path):

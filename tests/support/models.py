@@ -112,13 +112,15 @@ def read_weights(path):
 
 
 def write_weights(path, weights):
-    header, data = {}, b""
+    header, offsets = {}, [0, 0]
     for name, array in weights.items():
-        offsets = [len(data), len(data) + 4 * array.size]
+        offsets = [offsets[1], offsets[1] + 4 * array.size]
         header[name] = {"dtype": "F32", "shape": array.shape, "data_offsets": offsets}
-        data += array.astype("<f4").tobytes()
     text = json.dumps(header).encode()
-    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
+    with path.open("wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        for array in weights.values():
+            np.asarray(array, "<f4").tofile(file)
 
 
 def edited_copy(name, folder, edit_weights=None, **config):
