@@ -46,7 +46,9 @@ def batches(tokenizer, names, long=True):
     """One text, padding on the right, on the left and inside, and one long text."""
 
     def encode(texts, **options):
-        encoded = tokenizer(texts, padding=True, return_tensors="np", **options)
+        encoded = tokenizer(
+            texts, padding=True, return_tensors="np", return_token_type_ids=True, **options
+        )
         return {name: encoded[name].astype(np.int64) for name in names}
 
     holed = encode(TEXTS[:2])
