@@ -78,7 +78,7 @@ def _onnxruntime_outputs(model, feeds):
     return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
 
 
-# Cases that do not count as passed, each with its reason and with where the answer comes from instead.
+# Cases that do not count as passed, each with its reason and another source for its answer.
 DISPUTED = {
     r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?": (
         "The expanded nodes cannot reach the expected precision. sard equals the onnx package's"
@@ -86,7 +86,8 @@ DISPUTED = {
         _reference_outputs,
     ),
     r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
-        "It counts the overhang of `ceil_mode` as padding. sard equals ONNX Runtime, which does not.",
+        "It counts the overhang of `ceil_mode` as padding. sard equals ONNX Runtime, which"
+        " does not.",
         _onnxruntime_outputs,
     ),
     r"test_attention_4d_causal_fp16_expanded": (

@@ -21,8 +21,8 @@ static SPECIALIZED double real_result(Arithmetic operation, double a, double b) 
     case ARITHMETIC_SUBTRACT: return a - b;
     case ARITHMETIC_MULTIPLY: return a * b;
     case ARITHMETIC_DIVIDE: return a / b;
-    case ARITHMETIC_MINIMUM: return (a < b) | (a != a) ? a : b;
-    case ARITHMETIC_MAXIMUM: return (a > b) | (a != a) ? a : b;
+    case ARITHMETIC_MINIMUM: return ((a < b) | (a != a)) ? a : b;
+    case ARITHMETIC_MAXIMUM: return ((a > b) | (a != a)) ? a : b;
     case ARITHMETIC_POWER: return pow(a, b);
     case ARITHMETIC_REMAINDER: return fmod(a, b);
     case ARITHMETIC_MODULO: return real_modulo(a, b);
@@ -35,8 +35,8 @@ static SPECIALIZED double real_result(Arithmetic operation, double a, double b) 
 
 static SPECIALIZED float single_result(Arithmetic operation, float a, float b) {
     switch (operation) {
-    case ARITHMETIC_MINIMUM: return (a < b) | (a != a) ? a : b;
-    case ARITHMETIC_MAXIMUM: return (a > b) | (a != a) ? a : b;
+    case ARITHMETIC_MINIMUM: return ((a < b) | (a != a)) ? a : b;
+    case ARITHMETIC_MAXIMUM: return ((a > b) | (a != a)) ? a : b;
     case ARITHMETIC_CUBE: return a * a * a;
     default: return (float)real_result(operation, a, b);
     }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/half.h"
+#include "kernels/kernels.h"
 
 typedef int16_t LooseInt16 __attribute__((aligned(1), may_alias));
 typedef uint16_t LooseUint16 __attribute__((aligned(1), may_alias));
@@ -152,6 +153,10 @@ static SPECIALIZED void convert_at_hub(DataType hub, bool into_hub, DataType oth
 static bool convert_directly(DataType from_type, DataType to_type, Conversion job) {
     if (from_type == to_type)
         copy_bytes(job.to, job.from, job.count * type_size(to_type));
+    else if (from_type == TYPE_FLOAT16 && to_type == TYPE_FLOAT32)
+        kernels()->from_float16(job.from, job.to, job.count);
+    else if (from_type == TYPE_FLOAT32 && to_type == TYPE_FLOAT16)
+        kernels()->to_float16(job.from, job.to, job.count);
     else if (to_type == TYPE_FLOAT32)
         convert_at_hub(TYPE_FLOAT32, true, from_type, job);
     else if (to_type == TYPE_INT64)

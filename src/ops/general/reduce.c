@@ -8,24 +8,24 @@ typedef enum { TOTAL, AVERAGE, ROOT, LOGARITHM } Finish;
 
 typedef struct {
     const char *name;
-    Arithmetic operation;
     double neutral;
+    Arithmetic operation;
     Preparation preparation;
     Finish finish;
     bool keeps_axes, empty_list_is_none;
 } Reduction;
 
 static const Reduction REDUCTIONS[] = {
-    {"ReduceSum", ARITHMETIC_ADD, 0},
-    {"ReduceMean", ARITHMETIC_ADD, 0, AS_IT_IS, AVERAGE},
-    {"ReduceProd", ARITHMETIC_MULTIPLY, 1},
-    {"ReduceMax", ARITHMETIC_MAXIMUM, -INFINITY},
-    {"ReduceMin", ARITHMETIC_MINIMUM, INFINITY},
-    {"ReduceL1", ARITHMETIC_ADD, 0, MAGNITUDE},
-    {"ReduceL2", ARITHMETIC_ADD, 0, SQUARED, ROOT},
-    {"ReduceSumSquare", ARITHMETIC_ADD, 0, SQUARED},
-    {"ReduceLogSum", ARITHMETIC_ADD, 0, AS_IT_IS, LOGARITHM},
-    {"ReduceLogSumExp", ARITHMETIC_LOG_ADD_EXP, -INFINITY},
+    {"ReduceSum", 0, ARITHMETIC_ADD},
+    {"ReduceMean", 0, ARITHMETIC_ADD, AS_IT_IS, AVERAGE},
+    {"ReduceProd", 1, ARITHMETIC_MULTIPLY},
+    {"ReduceMax", -INFINITY, ARITHMETIC_MAXIMUM},
+    {"ReduceMin", INFINITY, ARITHMETIC_MINIMUM},
+    {"ReduceL1", 0, ARITHMETIC_ADD, MAGNITUDE},
+    {"ReduceL2", 0, ARITHMETIC_ADD, SQUARED, ROOT},
+    {"ReduceSumSquare", 0, ARITHMETIC_ADD, SQUARED},
+    {"ReduceLogSum", 0, ARITHMETIC_ADD, AS_IT_IS, LOGARITHM},
+    {"ReduceLogSumExp", -INFINITY, ARITHMETIC_LOG_ADD_EXP},
 };
 
 static Status parse_reduction(const Node *node, void *params) {
