@@ -106,7 +106,9 @@ static Status infer_loop_inputs(Sweep *sweep, Node *loop, Graph *body) {
         const Value *initial = i >= 2 ? loop->inputs[i] : NULL;
         assumed[i] = initial ? join(&initial->fact, &initial->fact) : UNKNOWN_FACT;
     }
-    assumed[0] = (Tensor){.type = TYPE_INT64};
+    // The iteration number is a scalar unless the body declares axes for it.
+    const Declaration *counter = body->inputs.items[0]->declared;
+    assumed[0] = (Tensor){TYPE_INT64, counter && counter->rank > 0 ? RANK_UNKNOWN : 0};
     bool stable = false;
     for (int trial = 0; trial < MAX_LOOP_TRIALS && !stable; trial++)
         TRY(try_loop_body(sweep, body, assumed, &stable));

@@ -247,6 +247,17 @@ def test_loop(condition, trips, start):
     assert_like_onnxruntime(model, feeds | {"word": np.array(["é"], object)})
 
 
+def test_the_iteration_number_has_its_declared_rank():
+    model = parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+    main (int64 trips, bool start) => (int64[?, ?] shapes) {
+      shapes = Loop (trips, start) <body = body (int64[1] i, bool c) => (bool d, int64[?] shape) {
+        shape = Shape (i)
+        d = Identity (c)
+      }>
+    }""")
+    assert_like_onnxruntime(model, {"trips": np.array(2), "start": np.array(True)})
+
+
 def test_a_scan_output_may_not_change_shape():
     text = LOOP.replace("CONDITION", "start").replace("Mul (x,", "Mul (longer,")
     feeds = {"trips": 3, "start": True, "x": numbers(3), "word": ["a"]}
