@@ -30,7 +30,7 @@ def start(*args, **streams):
 
 
 def test_help_and_manual_cover_every_command_and_flag():
-    manual = (ROOT / "docs" / "commands.md").read_text()
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     commands = re.findall(r"^  ([a-z]+)  ", sard("--help").stdout, re.MULTILINE)
     assert {"export", "classify", "run", "bench"} < set(commands)
     for command in commands:
