@@ -9,6 +9,7 @@
 #include "families/parts.h"
 #include "graph/onnx.h"
 #include "passes/lower.h"
+#include "search/step_ports.h"
 
 static const ExportOptions default_options;
 
@@ -30,20 +31,39 @@ static Status set_opset(const Bundle *bundle, Model *model, int opset) {
                 bundle->name, model_opset(model, ""));
 }
 
+static bool is_generator_checkpoint(const Bundle *bundle) {
+    return bundle->from_checkpoint && task_generates(bundle->about.task);
+}
+
+// The graph that a single file holds.
+static GraphForm choose_form(const Bundle *bundle, const ExportOptions *options) {
+    bool alone = is_generator_checkpoint(bundle) && !step_graph_has_source(bundle->model->graph);
+    return alone && !selects_a_cache(options) ? FORM_NO_CACHE : bundle->about.form;
+}
+
 // A foreign graph's pooling may lie in the files beside it, which the export will not have.
-static Status copy_for_export(const Bundle *bundle, Model **copy, Description *about) {
+static Status copy_for_export(const Bundle *bundle, GraphForm form, Model **copy,
+                              Description *about) {
     *about = bundle->about;
+    about->form = form;
+    if (form != bundle->about.form) return bundle_build_form(bundle, about, copy);
     TRY(model_clone(bundle->model, copy));
     const SentenceModel *sentence = &bundle->parts->sentence;
     if (!sentence->module_count || about->tensors[ROLE_SENTENCE_EMBEDDING]) return OK;
     return append_pooling(*copy, sentence, about);
 }
 
-Status export_model(const Bundle *bundle, const ExportOptions *options, Model **model) {
-    if (!options) options = &default_options;
+static Status export_form(const Bundle *bundle, const ExportOptions *options, GraphForm form,
+                          Model **model) {
+    if (bundle->encoder)
+        return fail(
+            ERR_UNSUPPORTED,
+            "%s keeps its encoder in a file of its own; for one file, export from its checkpoint",
+            bundle->name);
     SCOPED_MODEL Model *copy = NULL;
     Description about;
-    TRY(copy_for_export(bundle, &copy, &about));
+    TRY(copy_for_export(bundle, form, &copy, &about));
+    if (form == FORM_ENCODER) about.task = TASK_FEATURE_EXTRACTION;
     TRY(select_inputs(copy, options, &about));
     TRY(set_opset(bundle, copy, options->opset));
     TRY(apply_renames(copy, options, &about));
@@ -57,6 +77,11 @@ Status export_model(const Bundle *bundle, const ExportOptions *options, Model **
     return OK;
 }
 
+Status export_model(const Bundle *bundle, const ExportOptions *options, Model **model) {
+    if (!options) options = &default_options;
+    return export_form(bundle, options, choose_form(bundle, options), model);
+}
+
 // ---- Writing and checking
 
 typedef struct {
@@ -64,6 +89,10 @@ typedef struct {
     const ExportOptions *options;
     ExportReport *report;
     ExportFolder *folder; // NULL for a single file
+    const Model *model;
+    const char *path;
+    const Model *written_encoder; // while its decoder is written; NULL if it has no file
+    bool encoder_has_data;
 } Export;
 
 static bool has_external_data(const Graph *graph) {
@@ -80,50 +109,91 @@ static Status check_written_file(void *context, const char *path) {
     SCOPED_BUNDLE Bundle *written = NULL;
     TRY(bundle_open(path, NULL, &written));
     written->name = report->path;
+    written->encoder = export->written_encoder;
     report->external_data = has_external_data(written->model->graph);
     report->has_tokenizer = metadata_has_tokenizer(written->model);
 
     // Tensors without a role are paired by name, so the reference takes the new names too.
     Bundle reference = *export->bundle;
     SCOPED_MODEL Model *renamed = NULL;
-    TRY(copy_for_export(export->bundle, &renamed, &reference.about));
+    TRY(copy_for_export(export->bundle, choose_form(export->bundle, export->options), &renamed,
+                        &reference.about));
     TRY(apply_renames(renamed, export->options, &reference.about));
     reference.model = renamed;
     TRY(verify_bundles(written, &reference, &export->options->check, &report->check));
     return export->folder ? export_folder_write_files(export->folder) : OK;
 }
 
-static uint64_t file_size(const char *path) {
+static Status write_model(Export *export) {
+    OnnxWriteOptions writing = {export->options->external_data, check_written_file, export};
+    return onnx_write_file(export->model, export->path, &writing);
+}
+
+// The two are checked together, so the encoder takes its name only after its decoder.
+static Status write_decoder_of(void *context, const char *encoder_path) {
+    Export *export = context;
+    SCOPED_MODEL Model *encoder = NULL;
+    TRY(onnx_read_file(encoder_path, &encoder));
+    export->encoder_has_data = has_external_data(encoder->graph);
+    export->written_encoder = encoder;
+    Status status = write_model(export);
+    export->written_encoder = NULL;
+    return status;
+}
+
+static Status write_encoder_and_decoder(Export *export) {
+    SCOPED_MODEL Model *encoder = NULL;
+    TRY(export_form(export->bundle, export->options, FORM_ENCODER, &encoder));
+    OnnxWriteOptions writing = {export->options->external_data, write_decoder_of, export};
+    return onnx_write_file(encoder, export->folder->encoder_path, &writing);
+}
+
+static Status count_bytes(ExportReport *report, const char *path, bool has_data) {
+    const char *paths[] = {path, arena_printf(&report->check.arena, "%s_data", path)};
+    TRY_ALLOC(paths[1]);
     struct stat status;
-    return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+    for (int i = 0; i <= has_data; i++)
+        if (stat(paths[i], &status) == 0) report->bytes += (uint64_t)status.st_size;
+    return OK;
+}
+
+static Status export_to_folder(Export export, bool has_encoder) {
+    ExportReport *report = export.report;
+    Arena *arena = &report->check.arena;
+    const char *path = export.path;
+    const Tokenizer *tokenizer;
+    TRY(find_tokenizer(export.bundle, &tokenizer));
+    SCOPED_EXPORT_FOLDER ExportFolder folder = {0};
+    TRY(export_folder_open(&folder, path, export.bundle, tokenizer, has_encoder));
+    TRY_ALLOC(report->path = path_join(arena, path, folder.model_name));
+    if (has_encoder)
+        TRY_ALLOC(report->encoder_path = path_join(arena, path, path_name(folder.encoder_path)));
+    export.folder = &folder;
+    export.path = folder.model_path;
+    TRY(has_encoder ? write_encoder_and_decoder(&export) : write_model(&export));
+    TRY(export_folder_commit(&folder, report->external_data, export.encoder_has_data));
+    return has_encoder ? count_bytes(report, report->encoder_path, export.encoder_has_data) : OK;
 }
 
 Status export_bundle(const Bundle *bundle, const char *path, const ExportOptions *options,
                      ExportReport *report) {
     if (!options) options = &default_options;
-    SCOPED_MODEL Model *model = NULL;
-    TRY(export_model(bundle, options, &model));
-    Arena *arena = &report->check.arena;
     bool single = str_ends_with(path, ".onnx");
-    TRY_ALLOC(report->path =
-                  single ? arena_string(arena, path) : path_join(arena, path, "model.onnx"));
-    const char *data_path = arena_printf(arena, "%s_data", report->path);
-    TRY_ALLOC(data_path);
+    GraphForm form = choose_form(bundle, options);
+    bool has_encoder = !single && form == FORM_WHOLE && is_generator_checkpoint(bundle) &&
+                       step_graph_has_source(bundle->model->graph);
+    if (has_encoder && (options->input_count || options->rename_count))
+        return fail(ERR_ARGUMENT,
+                    "the inputs and names of an encoder and its decoder are fixed in a folder; "
+                    "end the output's name in .onnx");
+    SCOPED_MODEL Model *model = NULL;
+    TRY(export_form(bundle, options, has_encoder ? FORM_DECODER : form, &model));
     report->opset = model_opset(model, "");
     report->task = bundle->about.task;
-
-    SCOPED_EXPORT_FOLDER ExportFolder folder = {0};
-    if (!single) {
-        const Tokenizer *tokenizer;
-        TRY(find_tokenizer(bundle, &tokenizer));
-        TRY(export_folder_open(&folder, path, bundle, tokenizer));
-    }
-    Export export = {bundle, options, report, single ? NULL : &folder};
-    OnnxWriteOptions writing = {options->external_data, check_written_file, &export};
-    TRY(onnx_write_file(model, single ? path : folder.model_path, &writing));
-    TRY(single ? OK : export_folder_commit(&folder, report->external_data));
-    report->bytes = file_size(report->path) + (report->external_data ? file_size(data_path) : 0);
-    return OK;
+    Export export = {bundle, options, report, .model = model, .path = path};
+    TRY_ALLOC(report->path = arena_string(&report->check.arena, path));
+    TRY(single ? write_model(&export) : export_to_folder(export, has_encoder));
+    return count_bytes(report, report->path, report->external_data);
 }
 
 // ---- The report
@@ -152,8 +222,9 @@ Status export_report_write(const ExportReport *report, bool json, Buffer *out) {
     if (json) return write_json(report, out);
     TRY(verify_report_write(&report->check, false, out));
     if (!report->bytes) return OK;
-    buffer_printf(out, "Wrote %s: %.1f MB, opset %d", report->path, (double)report->bytes / 1e6,
-                  report->opset);
+    buffer_printf(out, "Wrote %s", report->path);
+    if (report->encoder_path) buffer_printf(out, " and %s", path_name(report->encoder_path));
+    buffer_printf(out, ": %.1f MB, opset %d", (double)report->bytes / 1e6, report->opset);
     if (report->task) buffer_printf(out, ", %s", task_name(report->task));
     if (report->external_data) buffer_printf(out, ", weights in %s_data", path_name(report->path));
     if (report->task && !report->has_tokenizer) buffer_printf(out, ", no tokenizer");

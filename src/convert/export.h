@@ -19,8 +19,9 @@ typedef struct {
 
 // Zeroed is empty. The texts live in the check's arena.
 typedef struct {
-    const char *path; // of the ONNX file
-    uint64_t bytes;   // with its external data
+    const char *path;         // of the ONNX file
+    const char *encoder_path; // NULL unless a folder keeps the encoder apart
+    uint64_t bytes;           // of both, with their external data
     bool external_data, has_tokenizer;
     int opset;
     Task task;

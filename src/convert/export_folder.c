@@ -10,12 +10,19 @@
 #include "families/parts.h"
 #include "graph/onnx.h"
 
-static const char MODEL_FILE[] = "model.onnx", DATA_FILE[] = "model.onnx_data";
+enum { WHOLE, DECODER, ENCODER };
+static const char *const graph_files[] = {"model.onnx", "decoder_model_merged.onnx",
+                                          "encoder_model.onnx"};
+static const char *const data_files[] = {"model.onnx_data", "decoder_model_merged.onnx_data",
+                                         "encoder_model.onnx_data"};
 
 // Those that one export may have and the next may lack.
-static const char *const optional_files[] = {"tokenizer.json", "tokenizer_config.json",
-                                             "modules.json", "sentence_bert_config.json",
-                                             "config_sentence_transformers.json"};
+static const char *const optional_files[] = {"tokenizer.json",
+                                             "tokenizer_config.json",
+                                             "modules.json",
+                                             "sentence_bert_config.json",
+                                             "config_sentence_transformers.json",
+                                             "generation_config.json"};
 
 static Status add_file(ExportFolder *folder, const char *name, Span contents) {
     TRY_ALLOC(name);
@@ -172,8 +179,10 @@ static bool holds_only_an_export(ExportFolder *folder) {
     const Checkpoint *checkpoint;
     SCOPED_MODEL Model *model = NULL;
     SCOPED_ARENA Arena arena = {0};
-    return onnx_read_file(folder->model_path, &model) == OK && metadata_is_present(model) &&
-           source_open(&arena, folder->path, (SourceOptions){0}, &source) == OK &&
+    const char *path = NULL;
+    return source_open(&arena, folder->path, (SourceOptions){0}, &source) == OK &&
+           source_any_file(source, graph_files, COUNT_OF(graph_files), &path) == OK && path &&
+           onnx_read_file(path, &model) == OK && metadata_is_present(model) &&
            checkpoint_open(&arena, source, &checkpoint) == ERR_NOT_FOUND;
 }
 
@@ -192,8 +201,11 @@ static Status protect_other_files(ExportFolder *folder) {
         TRY(require_absent(folder, folder->files.items[i].name));
     for (size_t i = 0; i < COUNT_OF(optional_files); i++)
         TRY(require_absent(folder, optional_files[i]));
-    TRY(require_absent(folder, MODEL_FILE));
-    return require_absent(folder, DATA_FILE);
+    for (size_t i = 0; i < COUNT_OF(graph_files); i++) {
+        TRY(require_absent(folder, graph_files[i]));
+        TRY(require_absent(folder, data_files[i]));
+    }
+    return OK;
 }
 
 static Status choose_staging(ExportFolder *folder) {
@@ -213,7 +225,7 @@ static Status choose_staging(ExportFolder *folder) {
 }
 
 Status export_folder_open(ExportFolder *folder, const char *path, const Bundle *bundle,
-                          const Tokenizer *tokenizer) {
+                          const Tokenizer *tokenizer, bool has_encoder) {
     if (!bundle->from_checkpoint)
         return fail(ERR_ARGUMENT,
                     "only a checkpoint exports to a folder; end the output's name in .onnx");
@@ -224,10 +236,15 @@ Status export_folder_open(ExportFolder *folder, const char *path, const Bundle *
     TRY(add_config(folder, bundle));
     if (tokenizer) TRY(add_tokenizer(folder, tokenizer));
     TRY(add_sentence_files(folder, bundle, tokenizer));
+    if (bundle->about.generation_config)
+        TRY(add_file(folder, "generation_config.json", span_of(bundle->about.generation_config)));
 
     if (!path_is_folder(folder->path)) TRY(choose_staging(folder));
     const char *home = folder->staging ? folder->staging : folder->path;
-    TRY_ALLOC(folder->model_path = path_join(&folder->arena, home, MODEL_FILE));
+    folder->model_name = graph_files[has_encoder ? DECODER : WHOLE];
+    TRY_ALLOC(folder->model_path = path_join(&folder->arena, home, folder->model_name));
+    if (has_encoder)
+        TRY_ALLOC(folder->encoder_path = path_join(&folder->arena, home, graph_files[ENCODER]));
     return folder->staging ? OK : protect_other_files(folder);
 }
 
@@ -266,7 +283,7 @@ static Status remove_stale(ExportFolder *folder, const char *name) {
     return unlink(path) == 0 || errno == ENOENT ? OK : fail_errno("remove", path);
 }
 
-Status export_folder_commit(ExportFolder *folder, bool has_external_data) {
+Status export_folder_commit(ExportFolder *folder, bool model_has_data, bool encoder_has_data) {
     if (folder->staging) {
         if (rename(folder->staging, folder->path) != 0) return fail_errno("create", folder->path);
         output_track_folder(folder->staging, false);
@@ -275,7 +292,13 @@ Status export_folder_commit(ExportFolder *folder, bool has_external_data) {
     }
     for (size_t i = 0; i < COUNT_OF(optional_files); i++)
         if (!has_file(folder, optional_files[i])) TRY(remove_stale(folder, optional_files[i]));
-    return has_external_data ? OK : remove_stale(folder, DATA_FILE);
+    for (size_t i = 0; i < COUNT_OF(graph_files); i++) {
+        bool written = (i != WHOLE) == (folder->encoder_path != NULL);
+        if (!written) TRY(remove_stale(folder, graph_files[i]));
+        if (!written || !(i == ENCODER ? encoder_has_data : model_has_data))
+            TRY(remove_stale(folder, data_files[i]));
+    }
+    return OK;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {

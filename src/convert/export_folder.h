@@ -1,4 +1,4 @@
-// The files around model.onnx that Optimum and sentence-transformers read.
+// The files around the graphs that Optimum and sentence-transformers read.
 #pragma once
 
 #include "base/sink.h"
@@ -13,8 +13,9 @@ typedef struct {
 typedef struct {
     Arena arena;
     const char *path;
-    const char *staging;    // a new folder is filled under this name; NULL if it exists already
-    const char *model_path; // where to write the model
+    const char *staging; // a new folder is filled under this name; NULL if it exists already
+    const char *model_name, *model_path; // the second is where to write it
+    const char *encoder_path;            // NULL unless an encoder is kept apart from its decoder
     ARRAY(SideFile) files;
 } ExportFolder;
 
@@ -23,10 +24,10 @@ typedef struct {
 // Refuses a folder in which it would overwrite anything but an earlier export. `tokenizer` may be
 // NULL.
 Status export_folder_open(ExportFolder *folder, const char *path, const Bundle *bundle,
-                          const Tokenizer *tokenizer);
+                          const Tokenizer *tokenizer, bool has_encoder);
 // Call this once the model has passed its check, and before it takes its name.
 Status export_folder_write_files(ExportFolder *folder);
 // Gives a new folder its name, or removes what is left of an earlier export.
-Status export_folder_commit(ExportFolder *folder, bool has_external_data);
+Status export_folder_commit(ExportFolder *folder, bool model_has_data, bool encoder_has_data);
 // Discards a new folder that was not committed.
 void export_folder_close(ExportFolder *folder);

@@ -1,6 +1,7 @@
 #include "convert/export_interface.h"
 
 #include "families/blocks.h"
+#include "search/step_ports.h"
 
 // ---- Inputs
 
@@ -33,6 +34,8 @@ static Status drop_input(Model *model, Value *input, Description *about) {
                     "the input \"%s\" cannot be left out; only a mask and type ids can",
                     input->name);
     Graph *graph = model->graph;
+    if (step_graph_has_port(graph, PORT_PAST) && !step_graph_has_source(graph))
+        return fail(ERR_ARGUMENT, "a decoder with a cache needs its input \"%s\"", input->name);
     Builder builder = {graph, graph->first, role_name(role), model_opset(model, "")};
     Value *filled = fill_like(&builder, graph->inputs.items[graph_find_input(graph, ids)],
                               role == ROLE_ATTENTION_MASK);
@@ -41,6 +44,12 @@ static Status drop_input(Model *model, Value *input, Description *about) {
     TRY(builder.status);
     about->tensors[role] = NULL;
     return value_replace(input, filled);
+}
+
+bool selects_a_cache(const ExportOptions *options) {
+    for (size_t i = 0; i < options->input_count; i++)
+        if (str_starts_with(options->inputs[i], "past_key_values.")) return true;
+    return options->input_count == 0;
 }
 
 Status select_inputs(Model *model, const ExportOptions *options, Description *about) {
@@ -121,6 +130,10 @@ static Status apply_rename(Model *model, const char *rename, Description *about)
     if (port ? find_port(model->graph, renaming.new_name) != NULL : renaming.taken)
         return fail(ERR_ARGUMENT, "the name \"%s\" is taken", renaming.new_name);
     if (!port) return OK;
+    if (task_generates(about->task) && about->tensors[ROLE_LOGITS])
+        return fail(ERR_ARGUMENT,
+                    "generation finds \"%s\" by its name, so only axes can be renamed here",
+                    renaming.old_name);
     Role role = description_role(about, renaming.old_name);
     if (role != ROLE_COUNT) about->tensors[role] = renaming.new_name;
     return value_rename(port, renaming.new_name);

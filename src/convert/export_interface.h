@@ -7,3 +7,6 @@
 Status select_inputs(Model *model, const ExportOptions *options, Description *about);
 // Renames inputs, outputs and axes, in the options' order.
 Status apply_renames(Model *model, const ExportOptions *options, Description *about);
+
+// Whether the inputs to keep include a past.
+bool selects_a_cache(const ExportOptions *options);

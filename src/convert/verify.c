@@ -3,8 +3,8 @@
 #include "base/file.h"
 #include "convert/verify_cases.h"
 #include "convert/verify_report.h"
+#include "convert/verify_steps.h"
 #include "formats/npy.h"
-#include "runtime/executor.h"
 
 // The two models take turns, so that only one has its weights in memory. A turn ends when the
 // answers that are kept for the other reach this size.
@@ -13,34 +13,6 @@ enum { TURN_BYTES = 32 << 20 };
 static const VerifyOptions default_options;
 
 // ---- Running one side
-
-typedef struct {
-    const Subject *subject;
-    Plan *plan;
-    Executor *executor;
-} Turn;
-
-static Status turn_start(Turn *turn, const Subject *subject, Team *team) {
-    turn->subject = subject;
-    PlanOptions options = {.literal = subject->literal};
-    TRY_IN(plan_create(subject->model, NULL, &options, &turn->plan), "%s", subject->name);
-    return executor_create(turn->plan, team, &turn->executor);
-}
-
-static Status release_weights(Graph *graph, void *unused) {
-    (void)unused;
-    for (size_t i = 0; i < graph->initializers.count; i++)
-        weight_release_pages(graph->initializers.items[i]->weight);
-    return OK;
-}
-
-static void turn_end(Turn *turn) {
-    if (turn->executor) executor_free(turn->executor);
-    if (turn->plan) plan_free(turn->plan);
-    if (turn->subject) graph_walk(turn->subject->model->graph, release_weights, NULL);
-}
-
-#define SCOPED_TURN SCOPED(turn_end)
 
 static Status keep_tensor(Arena *arena, Tensor *tensor, size_t *kept_bytes) {
     size_t bytes;
@@ -223,6 +195,9 @@ Status verify_bundles(const Bundle *bundle, const Bundle *reference, const Verif
     Comparison comparison = {&own, &other, reference->from_checkpoint,
                              options ? options : &default_options, report};
     if (comparison.options->text_count) TRY(find_tokenizer(bundle, reference, &comparison.maker));
+    if (verify_takes_steps(bundle, reference))
+        return verify_steps(bundle, reference, comparison.maker.tokenizer, comparison.options,
+                            report);
     return compare_subjects(&comparison);
 }
 

@@ -16,6 +16,26 @@ int find_counterpart(const Subject *own, const char *name, const Subject *other,
     return input ? graph_find_input(graph, name) : graph_find_output(graph, name);
 }
 
+Status turn_start(Turn *turn, const Subject *subject, Team *team) {
+    turn->subject = subject;
+    PlanOptions options = {.literal = subject->literal};
+    TRY_IN(plan_create(subject->model, NULL, &options, &turn->plan), "%s", subject->name);
+    return executor_create(turn->plan, team, &turn->executor);
+}
+
+static Status release_weights(Graph *graph, void *unused) {
+    (void)unused;
+    for (size_t i = 0; i < graph->initializers.count; i++)
+        weight_release_pages(graph->initializers.items[i]->weight);
+    return OK;
+}
+
+void turn_end(Turn *turn) {
+    if (turn->executor) executor_free(turn->executor);
+    if (turn->plan) plan_free(turn->plan);
+    if (turn->subject) graph_walk(turn->subject->model->graph, release_weights, NULL);
+}
+
 // ---- Tensors
 
 bool type_is_number(DataType type) {

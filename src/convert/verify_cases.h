@@ -1,7 +1,8 @@
-// The inputs that a check runs on.
+// The two sides of a check, and the inputs that they run on.
 #pragma once
 
 #include "convert/verify.h"
+#include "runtime/executor.h"
 
 // One side of a check.
 typedef struct {
@@ -10,6 +11,17 @@ typedef struct {
     const char *name;
     bool literal; // run node by node
 } Subject;
+
+// A side made ready to run. Zeroed has not started; ending it gives back its weights' pages.
+typedef struct {
+    const Subject *subject;
+    Plan *plan;
+    Executor *executor;
+} Turn;
+
+Status turn_start(Turn *turn, const Subject *subject, Team *team);
+void turn_end(Turn *turn);
+#define SCOPED_TURN SCOPED(turn_end)
 
 // The position, in the other's graph, of the input or output with the same role, or else with the
 // same name; or -1.

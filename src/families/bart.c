@@ -18,6 +18,7 @@ static const Generator BART = {
     .shared_words = "shared",
     .encoder_words = "encoder.embed_tokens",
     .decoder_words = "decoder.embed_tokens",
+    .embeds_with_decoder = true,
     .logits_bias = "final_logits_bias",
     .classifier_dense = "classification_head.dense",
     .classifier = "classification_head.out_proj",

@@ -72,8 +72,12 @@ static Status make_embedder(const Bundle *bundle) {
     BundleParts *parts = bundle->parts;
     TRY(check_side_files(parts));
     SCOPED_MODEL Model *copy = NULL;
-    TRY(model_clone(bundle->model, &copy));
     Description about = bundle->about;
+    about.form = FORM_EMBEDDER;
+    if (parts->checkpoint && graph_find_input(bundle->model->graph, "decoder_input_ids") >= 0)
+        TRY(bundle_build_form(bundle, &about, &copy));
+    else
+        TRY(model_clone(bundle->model, &copy));
     TRY_IN(append_pooling(copy, &parts->sentence, &about), "%s", bundle->name);
     parts->embedder = copy;
     copy = NULL;
@@ -94,7 +98,7 @@ Status bundle_embedder(const Bundle *bundle, const Model **model, const char **o
 
 Status bundle_build_form(const Bundle *bundle, Description *about, Model **model) {
     const BundleParts *parts = bundle->parts;
-    if (!parts->checkpoint || !task_generates(about->task))
+    if (!parts->checkpoint || (!task_generates(about->task) && about->form != FORM_EMBEDDER))
         return fail(ERR_UNSUPPORTED, "%s is not the checkpoint of a model that generates text",
                     bundle->name);
     SCOPED_MODEL Model *built = NULL;

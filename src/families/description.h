@@ -29,13 +29,14 @@ typedef struct {
     const char *name, *text;
 } Prompt;
 
-// Which graph to build of a model that generates.
+// Which graph to build of a model with a decoder.
 typedef enum {
     FORM_WHOLE,    // one graph for every step, with the encoder inside if there is one
     FORM_NO_CACHE, // a decoder alone that is given all tokens each time
     FORM_ENCODER,  // the two files of Optimum's folder
     FORM_DECODER,
-    FORM_SEARCH, // the whole search, under the generation config
+    FORM_EMBEDDER, // hidden states from one text, with no input of the decoder's own
+    FORM_SEARCH,   // the whole search, under the generation config
 } GraphForm;
 
 // What a graph does not say about itself. Zeroed knows nothing.

@@ -91,6 +91,11 @@ static bool has_decoder(Assembly *assembly, const Stack *decoder) {
                       assembly_name(assembly, "%s.0.%s", decoder->list, decoder->self.query));
 }
 
+static Value *shift_right(Builder *builder, Value *ids, int64_t first) {
+    Value *starts = fill_like(builder, slice_axis(builder, ids, 1, 0, 1), first);
+    return join(builder, VALUES(starts, slice_axis(builder, ids, 1, 0, -1)), 1);
+}
+
 static void emit_features(Assembly *assembly, const Generator *generator, Value *ids, Value *mask,
                           GraphForm form) {
     Builder *builder = &assembly->builder;
@@ -100,7 +105,10 @@ static void emit_features(Assembly *assembly, const Generator *generator, Value 
         return;
     }
     Features source = stack_encode(assembly, &generator->encoder, ids, mask);
-    if (form == FORM_ENCODER || !has_decoder(assembly, &generator->decoder)) {
+    if (form == FORM_EMBEDDER && generator->embeds_with_decoder)
+        source = read_through(assembly, generator, source, mask,
+                              shift_right(builder, ids, generator->start_id));
+    if (form != FORM_WHOLE || !has_decoder(assembly, &generator->decoder)) {
         declare_states(builder, source, SEQUENCE_AXIS);
         return;
     }
@@ -109,11 +117,6 @@ static void emit_features(Assembly *assembly, const Generator *generator, Value 
     declare_states(builder, read_through(assembly, generator, source, mask, targets), TARGET_AXIS);
     declare_named_output(builder, "encoder_last_hidden_state", source.value,
                          AXES(BATCH_AXIS, SEQUENCE_AXIS, FIXED_AXIS(source.width)));
-}
-
-static Value *shift_right(Builder *builder, Value *ids, int64_t first) {
-    Value *starts = fill_like(builder, slice_axis(builder, ids, 1, 0, 1), first);
-    return join(builder, VALUES(starts, slice_axis(builder, ids, 1, 0, -1)), 1);
 }
 
 // [batch, width], from the last position of each sequence that `wanted` and the mask both mark.

@@ -10,8 +10,9 @@ typedef struct {
     // The modules that may hold the word table. Each user takes its own if that differs.
     const char *shared_words, *encoder_words, *decoder_words;
     bool ties_head;
-    bool scales_output;      // the head's input, by one over the root of the width
-    const char *logits_bias; // the name of a [1, vocabulary] weight that may be there, or NULL
+    bool embeds_with_decoder; // on the text shifted right; otherwise the encoder embeds alone
+    bool scales_output;       // the head's input, by one over the root of the width
+    const char *logits_bias;  // the name of a [1, vocabulary] weight that may be there, or NULL
 
     // The classifier reads the last token, or the last end token after an encoder.
     const char *classifier_dense, *classifier; // the first may be NULL

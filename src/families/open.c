@@ -93,19 +93,26 @@ static Status look_for_config(Opening *opening, Source *source) {
     return OK;
 }
 
-// From the first of two sources that has the file, or else from config.json. Either may be NULL.
-static Status find_generation_config(Opening *opening, Source *first, Source *second) {
+// Changes nothing if the source, which may be NULL, lacks the file.
+static Status read_generation_config(Opening *opening, Source *source) {
     Description *about = &opening->bundle->about;
-    if (!task_generates(about->task)) return OK;
     const char *path = NULL;
-    if (first) TRY(source_optional_file(first, "generation_config.json", &path));
-    if (second && !path) TRY(source_optional_file(second, "generation_config.json", &path));
-    if (!path)
-        return generation_gather(opening->arena, opening->parts->config, &about->generation_config);
+    if (source && task_generates(about->task))
+        TRY(source_optional_file(source, "generation_config.json", &path));
+    if (!path) return OK;
     Span text;
     TRY(file_map(opening->arena, path, &text));
     TRY_ALLOC(about->generation_config = arena_span(opening->arena, text));
     return OK;
+}
+
+// From the first of two sources that has the file, or else from config.json.
+static Status find_generation_config(Opening *opening, Source *first, Source *second) {
+    const char **config = &opening->bundle->about.generation_config;
+    TRY(read_generation_config(opening, first));
+    if (!*config) TRY(read_generation_config(opening, second));
+    if (*config || !task_generates(opening->bundle->about.task)) return OK;
+    return generation_gather(opening->arena, opening->parts->config, config);
 }
 
 // ---- ONNX models
@@ -191,6 +198,17 @@ static Status read_from_source(Opening *opening, Source *source, const char *nam
     return onnx_read_file(path, model);
 }
 
+static Status refuse_unmerged_decoder(Source *source) {
+    static const char *const names[] = {"decoder_model.onnx", "onnx/decoder_model.onnx"};
+    const char *path;
+    TRY(source_any_file(source, names, COUNT_OF(names), &path));
+    if (!path) return OK;
+    return fail(ERR_UNSUPPORTED,
+                "%s has decoder_model.onnx, but sard needs decoder_model_merged.onnx: export the "
+                "checkpoint with sard, or with Optimum and a task that ends in -with-past",
+                source_name(source));
+}
+
 // Leaves the bundle without a model if the source holds none.
 static Status look_for_onnx(Opening *opening, Source *source) {
     static const char *const names[] = {"model.onnx", "onnx/model.onnx",
@@ -204,7 +222,7 @@ static Status look_for_onnx(Opening *opening, Source *source) {
         TRY_ALLOC(own_path);
         if (str_ends_with(path, own_path)) name = names[i];
     }
-    if (!name) return OK;
+    if (!name) return refuse_unmerged_decoder(source);
     // A local folder may itself be called "onnx".
     if (source_file(source, name, &path) != OK) name = path_name(name);
     TRY(read_from_source(opening, source, name, &parts->model));
@@ -220,7 +238,8 @@ static Status look_for_onnx(Opening *opening, Source *source) {
     TRY_IN(
         describe_onnx(opening, is_local ? folder : NULL, (SideSources){{is_local ? NULL : source}}),
         "%s", opening->bundle->name);
-    return OK;
+    // Users edit a folder's settings, and every other tool obeys that file.
+    return read_generation_config(opening, source);
 }
 
 // ---- Checkpoints
@@ -239,6 +258,8 @@ static Status build_model(Opening *opening, const Family *family, const Checkpoi
     about->task = opening->options.task;
     if (about->task == TASK_UNKNOWN && sentence_has_modules(&parts->sentence))
         about->task = TASK_FEATURE_EXTRACTION;
+    if (sentence_has_modules(&parts->sentence) && about->task == TASK_FEATURE_EXTRACTION)
+        about->form = FORM_EMBEDDER;
     opening->bundle->from_checkpoint = true;
     parts->family = family;
     parts->checkpoint = checkpoint;

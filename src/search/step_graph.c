@@ -235,12 +235,6 @@ static Status start(void *context, Logits *logits) {
 
 // ---- The whole search
 
-bool step_graphs_can_pad(const StepGraphs *graphs) {
-    const Graph *decoder = plan_graph(graphs->decoder_plan);
-    if (step_graph_has_source(decoder)) return step_graph_has_port(decoder, PORT_SOURCE_MASK);
-    return step_graph_has_port(decoder, PORT_MASK) && step_graph_has_port(decoder, PORT_POSITIONS);
-}
-
 static size_t start_length(const StepGraphs *graphs, TokenSpan prompt) {
     return step_graph_has_source(plan_graph(graphs->decoder_plan)) ? 1 : prompt.count;
 }
@@ -297,8 +291,8 @@ static void stepper_free(Stepper *stepper) {
     arena_free(&stepper->arena);
 }
 
-Status step_graphs_search(const StepGraphs *graphs, const GenerationSettings *settings,
-                          const TokenSpan *prompts, size_t count, SearchOutput output) {
+Status step_graphs_drive(const StepGraphs *graphs, const GenerationSettings *settings,
+                         const TokenSpan *prompts, size_t count, StepDriver driver) {
     const Graph *graph = plan_graph(graphs->decoder_plan);
     SCOPED(stepper_free)
     Stepper stepper = {
@@ -315,6 +309,23 @@ Status step_graphs_search(const StepGraphs *graphs, const GenerationSettings *se
     TRY(step_graph_ports(graph, graphs->logit_rows, &stepper.arena, &stepper.ports));
     TRY_ALLOC(stepper.inputs = arena_new(&stepper.arena, Tensor, graph->inputs.count));
     TRY(list_starts(&stepper, settings));
-    return search_run(settings, (StepModel){start, advance, &stepper}, stepper.starts, count,
-                      graphs->team, output);
+    return driver.drive(driver.context, (StepModel){start, advance, &stepper}, stepper.starts);
+}
+
+typedef struct {
+    const GenerationSettings *settings;
+    size_t count;
+    Team *team;
+    SearchOutput output;
+} SearchCall;
+
+static Status drive_search(void *context, StepModel model, const SearchPrompt *starts) {
+    const SearchCall *call = context;
+    return search_run(call->settings, model, starts, call->count, call->team, call->output);
+}
+
+Status step_graphs_search(const StepGraphs *graphs, const GenerationSettings *settings,
+                          const TokenSpan *prompts, size_t count, SearchOutput output) {
+    SearchCall call = {settings, count, graphs->team, output};
+    return step_graphs_drive(graphs, settings, prompts, count, (StepDriver){drive_search, &call});
 }

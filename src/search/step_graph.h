@@ -24,12 +24,17 @@ typedef struct {
     size_t count;
 } TokenSpan;
 
-// Whether prompts of different lengths can go in one batch.
-bool step_graphs_can_pad(const StepGraphs *graphs);
-
 // Refuses a prompt that is empty or leaves no room for the tokens that the settings ask for.
 Status step_graphs_check_prompt(const StepGraphs *graphs, const GenerationSettings *settings,
                                 TokenSpan prompt);
 
+// Gets the graphs as a model, and what its rows start from. Both last until it returns.
+typedef struct {
+    Status (*drive)(void *context, StepModel model, const SearchPrompt *starts);
+    void *context;
+} StepDriver;
+
+Status step_graphs_drive(const StepGraphs *graphs, const GenerationSettings *settings,
+                         const TokenSpan *prompts, size_t count, StepDriver driver);
 Status step_graphs_search(const StepGraphs *graphs, const GenerationSettings *settings,
                           const TokenSpan *prompts, size_t count, SearchOutput output);

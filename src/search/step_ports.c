@@ -38,6 +38,11 @@ bool step_graph_has_port(const Graph *decoder, PortKind kind) {
     return false;
 }
 
+bool step_graph_can_pad(const Graph *decoder) {
+    if (step_graph_has_source(decoder)) return step_graph_has_port(decoder, PORT_SOURCE_MASK);
+    return step_graph_has_port(decoder, PORT_MASK) && step_graph_has_port(decoder, PORT_POSITIONS);
+}
+
 static Status find_present(const Graph *decoder, const Value *past, Arena *arena, int *present) {
     const Declaration *declared = past->declared;
     if (!declared || declared->type != TYPE_FLOAT32 || declared->rank != 4 ||

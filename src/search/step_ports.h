@@ -27,6 +27,8 @@ typedef struct {
 // Whether the decoder attends to a source text.
 bool step_graph_has_source(const Graph *decoder);
 bool step_graph_has_port(const Graph *decoder, PortKind kind);
+// Whether prompts of different lengths can go in one batch.
+bool step_graph_can_pad(const Graph *decoder);
 
 // One for each input. Refuses an input that generation cannot supply.
 Status step_graph_ports(const Graph *decoder, const char *logit_rows, Arena *arena, Port **ports);

@@ -128,7 +128,7 @@ static Status take_tokens(void *context, size_t prompt, const int32_t *tokens, s
 
 static size_t batch_size(const Job *job, size_t first) {
     const Writing *batch = job->writings + first;
-    bool can_pad = step_graphs_can_pad(&job->graphs);
+    bool can_pad = step_graph_can_pad(job->runner->bundle->model->graph);
     size_t count = 1;
     while (first + count < job->count &&
            (count + 1) * (size_t)job->settings.num_beams <= ROW_BUDGET &&
