@@ -183,7 +183,7 @@ static Status start_prompt(Search *search, size_t index) {
     PromptState *state = &search->states[index];
     Row *row = &search->rows[search->row_count++];
     row->prompt = index;
-    TRY(array_reserve(&row->tokens, prompt->length + 1));
+    TRY(array_reserve(&state->ended.best, RESERVED_TOKENS));
     row->tokens.count = prompt->length;
     copy_bytes(row->tokens.items, prompt->tokens, prompt->length * sizeof *prompt->tokens);
     size_t beams = (size_t)search->settings->num_beams;
@@ -209,6 +209,15 @@ static Status prepare(Search *search, size_t prompt_count) {
     TRY_ALLOC(search->offered = arena_new(arena, size_t, rows));
     TRY_ALLOC(search->candidates = arena_new(arena, Candidate, rows * search->per_row));
     TRY_ALLOC(search->extensions = arena_new(arena, Extension, beams * search->per_row));
+    size_t room = 0;
+    for (size_t i = 0; i < prompt_count; i++) {
+        const SearchPrompt *prompt = &search->prompts[i];
+        room = MAX(room, MIN(prompt->max_length, prompt->length + RESERVED_TOKENS));
+    }
+    for (size_t i = 0; i < rows; i++) {
+        TRY(array_reserve(&search->rows[i].tokens, room));
+        TRY(array_reserve(&search->next_rows[i].tokens, room));
+    }
     for (size_t i = 0; i < prompt_count; i++) TRY(start_prompt(search, i));
     return OK;
 }

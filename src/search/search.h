@@ -33,6 +33,9 @@ typedef struct {
     size_t max_length; // above `length`; see generation_max_length
 } SearchPrompt;
 
+// Room for this many new tokens is made at the start, so that the steps allocate nothing.
+enum { RESERVED_TOKENS = 1024 };
+
 // Receives each prompt's new tokens in order, the end token too, as soon as they are certain.
 // `last` marks a prompt's final call. A failure stops the search.
 typedef struct {

@@ -32,12 +32,15 @@ typedef struct {
     Results *results;
 } Job;
 
+static void writing_free(Writing *writing) {
+    mem_free(writing->ids.items);
+    decoder_free(&writing->decoder);
+    buffer_free(&writing->decoded);
+    *writing = (Writing){0};
+}
+
 static void job_free(Job *job) {
-    for (size_t i = 0; i < job->count; i++) {
-        mem_free(job->writings[i].ids.items);
-        decoder_free(&job->writings[i].decoder);
-        buffer_free(&job->writings[i].decoded);
-    }
+    for (size_t i = 0; i < job->count; i++) writing_free(&job->writings[i]);
     arena_free(&job->arena);
 }
 
@@ -99,6 +102,14 @@ static Status encode_prompts(Job *job, Texts texts) {
     return OK;
 }
 
+static Status reserve_output(Writing *writing) {
+    enum { BYTES_PER_TOKEN = 8, HELD_BACK_BYTES = 256 };
+    TRY(array_reserve(&writing->ids, RESERVED_TOKENS));
+    TRY(buffer_reserve(&writing->decoder.bytes, HELD_BACK_BYTES));
+    TRY(buffer_reserve(&writing->decoder.text, HELD_BACK_BYTES));
+    return buffer_reserve(&writing->decoded, (size_t)BYTES_PER_TOKEN * RESERVED_TOKENS);
+}
+
 static Status keep_result(Results *results, const Writing *writing) {
     Encoding *ids = arena_new(&results->arena, Encoding, 1);
     TRY_ALLOC(ids);
@@ -151,9 +162,13 @@ Status task_generate(Runner *runner, Texts texts, SettingList overrides, TextStr
         TokenSpan prompts[ROW_BUDGET];
         job.batch = job.writings + first;
         count = batch_size(&job, first);
-        for (size_t i = 0; i < count; i++) prompts[i] = job.batch[i].prompt;
+        for (size_t i = 0; i < count; i++) {
+            prompts[i] = job.batch[i].prompt;
+            TRY(reserve_output(&job.batch[i]));
+        }
         TRY(step_graphs_search(&job.graphs, &job.settings, prompts, count,
                                (SearchOutput){take_tokens, &job}));
+        for (size_t i = 0; i < count; i++) writing_free(&job.batch[i]);
     }
     return OK;
 }

@@ -1,4 +1,5 @@
 // Gather, GatherElements and GatherND.
+#include "kernels/kernels.h"
 #include "ops/general/indices.h"
 
 static Status parse_gather(const Node *node, void *params) {
@@ -31,7 +32,14 @@ typedef struct {
     AxisSplit split;
     size_t element_size;
     char *out;
+    const float *panels; // read in place of both, where a tied head has packed the table
 } Lookup;
+
+static void read_packed_row(const float *panels, size_t row, size_t width, float *out) {
+    size_t lanes = kernels()->panel_width;
+    const float *column = panels + row / lanes * lanes * width + row % lanes;
+    for (size_t i = 0; i < width; i++) out[i] = column[i * lanes];
+}
 
 static void gather_rows(void *context, size_t begin, size_t end, int thread) {
     (void)thread;
@@ -41,7 +49,10 @@ static void gather_rows(void *context, size_t begin, size_t end, int thread) {
     size_t base = begin / count * job.split.length, i = begin % count;
     for (size_t row = begin; row < end; row++) {
         size_t source = base + index_position(&indices, i, (Dim)job.split.length);
-        if (job.view)
+        if (job.panels)
+            read_packed_row(job.panels, source, job.split.inner,
+                            (float *)job.out + row * job.split.inner);
+        else if (job.view)
             weight_read(job.view, source * job.split.inner, job.split.inner, job.out + row * bytes);
         else
             copy_element(job.out + row * bytes, job.dense + source * bytes, bytes);
@@ -61,6 +72,10 @@ static Status run_gather(OpCall *call) {
         table->data,          NULL, indices, split_at_axis(table, axis), type_size(table->type),
         call->outputs[0].data};
     if (!table->data) job.view = &call->constants[0]->weight;
+    // Reading the mapped table would bring back the pages that packing gave up.
+    if (call->constants && call->constants[0] && table->type == TYPE_FLOAT32 && table->rank == 2 &&
+        axis == 0)
+        job.panels = constant_copy(call->constants[0], LAYOUT_PANELS_TRANSPOSED);
     team_for_ranges(call->team, job.split.outer * tensor_count(indices),
                     task_grain(job.split.inner), gather_rows, &job);
     return OK;

@@ -107,6 +107,21 @@ Status parse_activation(const Node *node, Activation *activation) {
     return fail(ERR_UNSUPPORTED, "activation '%.*s' is not supported", SPAN_ARGS(name));
 }
 
+// A word table may be a third of its model. Where each column lies in one piece, the pages of those
+// that are done are given back at once, so that the table is never in memory twice.
+static void pack_weight(Team *team, Weight weight, float *panels) {
+    enum { SLAB_FLOATS = 1 << 21 };
+    size_t depth = (size_t)weight.dims[0], columns = (size_t)weight.dims[1], slab = columns;
+    if (weight.strides[0] == 1)
+        slab = round_up(SLAB_FLOATS / MAX(depth, 1) + 1, kernels()->panel_width);
+    for (size_t first = 0; first < columns; first += slab) {
+        Weight piece = weight_slice(weight, 1, (Dim)first, (Dim)MIN(slab, columns - first));
+        Matrix matrix = matrix_of(&piece);
+        matrix_pack(kernels(), team, &matrix, depth, (size_t)piece.dims[1], panels + first * depth);
+        if (slab < columns) weight_release_pages(&piece);
+    }
+}
+
 Status right_side(OpCall *call, int index, bool transposed, Matrix *matrix) {
     Weight weight = op_view(call, index);
     if (transposed) weight = weight_transposed(weight);
@@ -121,7 +136,7 @@ Status right_side(OpCall *call, int index, bool transposed, Matrix *matrix) {
     if (matrix->panels || !constant->reused || mostly_padding) return OK;
     float *panels = mem_alloc_aligned(count * sizeof *panels);
     TRY_ALLOC(panels);
-    matrix_pack(kernels(), call->team, matrix, depth, columns, panels);
+    pack_weight(call->team, weight, panels);
     matrix->panels = constant_publish(constant, layout, panels);
     return OK;
 }
