@@ -2,6 +2,7 @@
 
 import ctypes as c
 import functools
+import json
 import os
 
 import numpy as np
@@ -32,6 +33,18 @@ _SessionOptions = _structure(size=c.c_size_t, threads=c.c_int, profile=c.c_bool)
 _RunOptions = _structure(
     size=c.c_size_t, outputs=c.POINTER(c.c_char_p), output_count=c.c_size_t, no_rewrites=c.c_bool
 )
+_Setting = _structure(name=c.c_char_p, value=c.c_char_p)
+_PieceFunction = c.CFUNCTYPE(c.c_bool, c.c_void_p, c.c_size_t, _Text, c.c_bool)
+_GenerateOptions = _structure(
+    size=c.c_size_t,
+    settings=c.POINTER(_Setting),
+    setting_count=c.c_size_t,
+    stream=_PieceFunction,
+    context=c.c_void_p,
+)
+_Row = _structure(
+    item_count=c.c_size_t, truncated=c.c_bool, token_count=c.c_size_t, ids=c.POINTER(c.c_int32)
+)
 
 
 @functools.cache
@@ -39,6 +52,7 @@ def library():
     loaded = c.CDLL(str(BUILD / "libsard.so"))
     loaded.sard_last_error.restype = c.c_char_p
     loaded.sard_supported_operator.restype = c.c_bool
+    loaded.sard_results_row.restype = c.POINTER(_Row)
     return loaded
 
 
@@ -115,11 +129,34 @@ class Model:
         library().sard_session_free(self._session)
         library().sard_model_free(self._model)
 
-    def prepare(self, inputs, *, outputs=(), rewrites=True):
-        """A function that runs the model and converts nothing, for timing."""
+    def _start_session(self):
         if not self._session:
             options = _options(_SessionOptions, self._threads)
             _check(library().sard_session_create(self._model, options, c.byref(self._session)))
+
+    def generate(self, prompts, **settings):
+        """The new ids of each prompt, and the pieces of bytes that were streamed for it."""
+        self._start_session()
+        pieces, results = [[] for _ in prompts], c.c_void_p()
+
+        @_PieceFunction
+        def stream(_context, index, piece, _last):
+            pieces[index].append(c.string_at(piece.data, piece.size))
+            return True
+
+        pairs = [(name.encode(), json.dumps(value).encode()) for name, value in settings.items()]
+        options = _options(_GenerateOptions, (_Setting * len(pairs))(*pairs), len(pairs), stream)
+        texts, _owner = _to_tensor("", np.array(prompts, dtype=object))
+        given = c.c_void_p(texts.data), c.c_size_t(len(prompts))
+        _check(library().sard_generate(self._session, *given, options, c.byref(results)))
+        rows = [library().sard_results_row(results, c.c_size_t(i))[0] for i in range(len(prompts))]
+        ids = [row.ids[: row.token_count] for row in rows]
+        library().sard_results_free(results)
+        return ids, pieces
+
+    def prepare(self, inputs, *, outputs=(), rewrites=True):
+        """A function that runs the model and converts nothing, for timing."""
+        self._start_session()
         converted = [_to_tensor(name, value) for name, value in inputs.items()]
         tensors = (_Tensor * len(converted))(*[tensor for tensor, _ in converted])
         names = (c.c_char_p * len(outputs))(*[name.encode() for name in outputs])

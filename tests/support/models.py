@@ -17,6 +17,7 @@ from support.common import BUILD, FIXTURES, assert_equal, sard
 MODELS = FIXTURES / "models"
 NAMES = sorted(path.name for path in MODELS.iterdir())
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+DECODER_INPUTS = ("decoder_input_ids", "position_ids")
 OPSETS = range(12, 24)
 
 
@@ -31,12 +32,12 @@ def instruction_sets():
     return [name for name in ("avx512", "avx2", "plain") if works(name)]
 
 
-def cases(name):
+def cases(name, parent=MODELS):
     """A fixture's (inputs, outputs), by case."""
     found = {}
-    for key, array in np.load(MODELS / name / "expected.npz").items():
+    for key, array in np.load(parent / name / "expected.npz").items():
         case, tensor = key.split(".")
-        found.setdefault(case, ({}, {}))[tensor not in INPUTS][tensor] = array
+        found.setdefault(case, ({}, {}))[tensor not in INPUTS + DECODER_INPUTS][tensor] = array
     return found
 
 
@@ -123,9 +124,9 @@ def write_weights(path, weights):
             np.asarray(array, "<f4").tofile(file)
 
 
-def edited_copy(name, folder, edit_weights=None, **config):
+def edited_copy(name, folder, edit_weights=None, parent=MODELS, **config):
     """A copy of a fixture with other config values, and weights that a function has changed."""
-    copy = Path(shutil.copytree(MODELS / name, folder / name))
+    copy = Path(shutil.copytree(parent / name, folder / name))
     edit_json(copy / "config.json", **config)
     if edit_weights:
         path = copy / "model.safetensors"
