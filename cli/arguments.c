@@ -72,6 +72,8 @@ static const Flag flags[] = {
 
     {"opset", "N", COUNT, AT(opset), "12 to 23 (default: 17)"},
     {"external-data", NULL, SWITCH, AT(external_data), "put the weights in a second file"},
+    {"search", NULL, SWITCH, AT(search), "put the whole search in the graph"},
+    {"text", NULL, SWITCH, AT(text), "put the tokenizer in the graph"},
     {"inputs", "A,B", LISTED, AT(inputs), "the inputs to keep, in order"},
     {"rename", "OLD=NEW", REPEATED, AT(renames), "rename an input, an output or an axis"},
     {"against", "MODEL", STRING, AT(against), "the reference: a model, or an .npz file"},

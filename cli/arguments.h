@@ -41,7 +41,7 @@ typedef struct {
     void *stream_context;
 
     size_t opset;
-    bool external_data;
+    bool external_data, search, text;
     Strings inputs, renames;
     const char *against;
     Number rtol, atol;

@@ -58,6 +58,7 @@ static bool is_plain_copy(const Arguments *arguments, const char *destination) {
     return is_onnx_file(arguments->model) && is_onnx_file(destination) && !arguments->opset &&
            !arguments->external_data && !arguments->inputs.count && !arguments->renames.count &&
            !arguments->task && !arguments->tokenizer && !arguments->config && !arguments->json &&
+           !arguments->search && !arguments->text && !arguments->settings.count &&
            !sets_check(arguments);
 }
 
@@ -74,7 +75,11 @@ void export_command(const Arguments *arguments) {
                                    .input_count = arguments->inputs.count,
                                    .renames = arguments->renames.items,
                                    .rename_count = arguments->renames.count,
-                                   .check = &checking};
+                                   .check = &checking,
+                                   .search = arguments->search,
+                                   .text = arguments->text,
+                                   .settings = arguments->settings.items,
+                                   .setting_count = arguments->settings.count};
     sard_model *model = open_model(arguments, SARD_FOR_READING, arguments->task);
     sard_report *report = NULL;
     sard_status status;

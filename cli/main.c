@@ -13,10 +13,12 @@
 
 static const Command commands[] = {
     {"export", "MODEL OUTPUT", "Write a model as an ONNX file or folder, and check it",
-     "task opset external-data inputs rename output " CHECK_FLAGS,
+     "task opset external-data inputs rename output search text " SEARCH_FLAGS CHECK_FLAGS,
      "  sard export distilbert/distilbert-base-uncased-finetuned-sst-2-english sst2.onnx\n"
      "  sard export FacebookAI/roberta-base roberta.onnx --task fill-mask --opset 14\n"
      "  sard export ./checkpoint onnx/          # a folder that Optimum loads\n"
+     "  sard export facebook/bart-large-cnn bart.onnx --search\n"
+     "  sard export openai-community/gpt2 gpt2.onnx --search --text\n"
      "  sard export - copy.onnx < theirs.onnx   # load and save, unchanged\n",
      export_command},
     {"verify", "MODEL", "Compare a model's outputs with a reference", "against task " CHECK_FLAGS,

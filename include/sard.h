@@ -391,6 +391,10 @@ typedef struct {
     const char *const *renames; // each "OLD=NEW", for an input, an output or an axis
     size_t rename_count;
     const sard_verify_options *check;
+    // Put the whole search, or the tokenizer, inside the graph; see docs/one-file.md.
+    bool search, text;
+    const sard_setting *settings; // of the search, over the checkpoint's
+    size_t setting_count;
 } sard_export_options;
 
 // Writes one self-contained file if `path` ends in ".onnx", and otherwise a folder that Optimum

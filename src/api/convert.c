@@ -87,7 +87,10 @@ static Status accept_export(const sard_export_options *given, Arena *arena,
                                 .inputs = options.inputs,
                                 .input_count = options.input_count,
                                 .renames = options.renames,
-                                .rename_count = options.rename_count};
+                                .rename_count = options.rename_count,
+                                .search = options.search,
+                                .text = options.text};
+    TRY(accept_settings(options.settings, options.setting_count, &accepted->settings));
     return accept_check(options.check, arena, &accepted->check);
 }
 

@@ -5,8 +5,11 @@
 #include "base/file.h"
 #include "convert/export_folder.h"
 #include "convert/export_interface.h"
+#include "convert/export_search.h"
+#include "convert/verify_one_file.h"
 #include "families/metadata.h"
 #include "families/parts.h"
+#include "families/text_graph.h"
 #include "graph/onnx.h"
 #include "passes/lower.h"
 #include "search/step_ports.h"
@@ -61,8 +64,11 @@ static Status export_form(const Bundle *bundle, const ExportOptions *options, Gr
             "%s keeps its encoder in a file of its own; for one file, export from its checkpoint",
             bundle->name);
     SCOPED_MODEL Model *copy = NULL;
-    Description about;
-    TRY(copy_for_export(bundle, form, &copy, &about));
+    Description about = bundle->about;
+    TRY(check_one_file_options(options));
+    TRY(options->search ? build_search(bundle, options, &about, &copy)
+                        : copy_for_export(bundle, form, &copy, &about));
+    if (options->text) TRY(add_bundle_text(bundle, copy, &about));
     if (form == FORM_ENCODER) about.task = TASK_FEATURE_EXTRACTION;
     TRY(select_inputs(copy, options, &about));
     TRY(set_opset(bundle, copy, options->opset));
@@ -112,6 +118,9 @@ static Status check_written_file(void *context, const char *path) {
     written->encoder = export->written_encoder;
     report->external_data = has_external_data(written->model->graph);
     report->has_tokenizer = metadata_has_tokenizer(written->model);
+    report->needs_extensions = model_needs_extensions(written->model);
+    if (verify_is_one_file(written))
+        return verify_one_file(written, export->bundle, &export->options->check, &report->check);
 
     // Tensors without a role are paired by name, so the reference takes the new names too.
     Bundle reference = *export->bundle;
@@ -179,6 +188,9 @@ Status export_bundle(const Bundle *bundle, const char *path, const ExportOptions
                      ExportReport *report) {
     if (!options) options = &default_options;
     bool single = str_ends_with(path, ".onnx");
+    if (!single && (options->search || options->text || verify_is_one_file(bundle)))
+        return fail(ERR_ARGUMENT, "a search or a tokenizer in the graph makes one file: end the "
+                                  "output's name in .onnx");
     GraphForm form = choose_form(bundle, options);
     bool has_encoder = !single && form == FORM_WHOLE && is_generator_checkpoint(bundle) &&
                        step_graph_has_source(bundle->model->graph);
@@ -208,10 +220,11 @@ static Status write_json(const ExportReport *report, Buffer *out) {
     json_append_string(out, span_of(report->path));
     buffer_printf(out,
                   ", \"bytes\": %llu, \"task\": \"%s\", \"opset\": %d, \"external_data\": %s, "
-                  "\"tokenizer\": %s, \"check\": ",
+                  "\"tokenizer\": %s, \"needs_extensions\": %s, \"check\": ",
                   (unsigned long long)report->bytes, task_name(report->task), report->opset,
                   report->external_data ? "true" : "false",
-                  report->has_tokenizer ? "true" : "false");
+                  report->has_tokenizer ? "true" : "false",
+                  report->needs_extensions ? "true" : "false");
     TRY(verify_report_write(&report->check, true, out));
     out->size--; // its newline
     return buffer_printf(out, "}\n");
@@ -228,5 +241,7 @@ Status export_report_write(const ExportReport *report, bool json, Buffer *out) {
     if (report->task) buffer_printf(out, ", %s", task_name(report->task));
     if (report->external_data) buffer_printf(out, ", weights in %s_data", path_name(report->path));
     if (report->task && !report->has_tokenizer) buffer_printf(out, ", no tokenizer");
+    if (report->needs_extensions)
+        buffer_printf(out, "\nONNX Runtime needs onnxruntime-extensions to run it.");
     return buffer_printf(out, "\n");
 }

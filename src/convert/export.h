@@ -3,6 +3,7 @@
 
 #include "base/sink.h"
 #include "convert/verify.h"
+#include "families/generation.h"
 
 // Zeroed gives the defaults.
 typedef struct {
@@ -14,6 +15,8 @@ typedef struct {
     size_t input_count;
     const char *const *renames; // each "OLD=NEW", for an input, an output or an axis
     size_t rename_count;
+    bool search, text;    // whether the graph holds the whole search, and the tokenizer
+    SettingList settings; // of the search, over the checkpoint's
     VerifyOptions check;
 } ExportOptions;
 
@@ -22,7 +25,7 @@ typedef struct {
     const char *path;         // of the ONNX file
     const char *encoder_path; // NULL unless a folder keeps the encoder apart
     uint64_t bytes;           // of both, with their external data
-    bool external_data, has_tokenizer;
+    bool external_data, has_tokenizer, needs_extensions;
     int opset;
     Task task;
     VerifyReport check;

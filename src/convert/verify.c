@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "convert/verify_cases.h"
+#include "convert/verify_one_file.h"
 #include "convert/verify_report.h"
 #include "convert/verify_steps.h"
 #include "formats/npy.h"
@@ -189,6 +190,8 @@ static Status find_tokenizer(const Bundle *bundle, const Bundle *reference, Case
 
 Status verify_bundles(const Bundle *bundle, const Bundle *reference, const VerifyOptions *options,
                       VerifyReport *report) {
+    if (verify_is_one_file(bundle))
+        return verify_one_file(bundle, reference, options ? options : &default_options, report);
     Subject own = {bundle->model, &bundle->about, bundle->name, .literal = true};
     Subject other = {reference->model, &reference->about, reference->name};
     SCOPED(comparison_free)

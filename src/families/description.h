@@ -43,6 +43,7 @@ typedef enum {
 typedef struct {
     Task task;
     GraphForm form;
+    bool takes_text;        // strings, in place of ids and a mask
     const char *model_type; // may be NULL
     // The name in the graph of the input or output that has each role, or NULL. A model without a
     // mask must not be given padding.

@@ -251,6 +251,48 @@ Status generation_choose(const char *config, SettingList choices, GenerationSett
     return generation_check(settings);
 }
 
+Status generation_merge(const char *config, SettingList choices, Buffer *merged) {
+    GenerationSettings settings;
+    TRY(generation_choose(config, choices, &settings));
+    SCOPED_ARENA Arena arena = {0};
+    cJSON *document, *parsed;
+    TRY(json_parse(&arena, span_of(config ? config : "{}"), &document));
+    for (size_t i = 0; i < choices.count; i++) {
+        SettingChoice choice = choices.items[i];
+        bool is_json = json_parse(&arena, span_of(choice.value), &parsed) == OK;
+        cJSON *value = is_json ? cJSON_Duplicate(parsed, true) : cJSON_CreateString(choice.value);
+        cJSON_DeleteItemFromObjectCaseSensitive(document, choice.name);
+        if (cJSON_AddItemToObject(document, choice.name, value)) continue;
+        cJSON_Delete(value);
+        return fail(ERR_MEMORY, "out of memory");
+    }
+    char *text = cJSON_PrintUnformatted(document);
+    if (!text) return fail(ERR_MEMORY, "out of memory");
+    buffer_printf(merged, "%s", text);
+    cJSON_free(text);
+    return merged->status;
+}
+
+const char *generation_difference(const GenerationSettings *a, const GenerationSettings *b) {
+    GenerationSettings other = *b;
+    if (!a->do_sample) {
+        other.top_k = a->top_k, other.top_p = a->top_p;
+        other.seed = a->seed, other.temperature = a->temperature;
+    }
+    for (const Setting *setting = SETTINGS; setting < SETTINGS + COUNT_OF(SETTINGS); setting++)
+        if (memcmp((const char *)a + setting->offset, (const char *)&other + setting->offset,
+                   setting->size) != 0)
+            return setting->name;
+    return NULL;
+}
+
+Status generation_start_token(const GenerationSettings *settings, int64_t *token) {
+    *token = settings->decoder_start_token_id;
+    if (*token == SETTING_UNSET) *token = settings->bos_token_id;
+    if (*token != SETTING_UNSET) return OK;
+    return fail(ERR_INVALID, "the model has no decoder_start_token_id");
+}
+
 size_t generation_max_length(const GenerationSettings *settings, size_t prompt_length,
                              size_t position_limit) {
     if (settings->max_new_tokens != SETTING_UNSET)
@@ -262,4 +304,22 @@ size_t generation_max_length(const GenerationSettings *settings, size_t prompt_l
 size_t generation_min_length(const GenerationSettings *settings, size_t prompt_length) {
     if (settings->min_new_tokens == SETTING_UNSET) return (size_t)settings->min_length;
     return prompt_length + (size_t)settings->min_new_tokens;
+}
+
+Status generation_check_room(const GenerationSettings *settings, size_t length, size_t limit) {
+    size_t most = generation_max_length(settings, length, limit);
+    if (limit && length >= limit)
+        return fail(ERR_INVALID, "the prompt's %zu tokens leave no room: the model's limit is %zu",
+                    length, limit);
+    if (most <= length)
+        return fail(ERR_INVALID,
+                    "max_length is %zu, but the sequence starts with %zu tokens: "
+                    "set max_new_tokens",
+                    most, length);
+    if (limit && most > limit + 1) // the last token is never read
+        return fail(ERR_INVALID,
+                    "%zu tokens and %zu new ones pass the model's limit of %zu: ask "
+                    "for %zu at most",
+                    length, most - length, limit, limit + 1 - length);
+    return OK;
 }

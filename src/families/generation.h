@@ -56,6 +56,15 @@ Status generation_check(const GenerationSettings *settings);
 // Parses, applies the caller's choices and checks.
 Status generation_choose(const char *config, SettingList choices, GenerationSettings *settings);
 
+// Appends the generation_config.json that has the choices in it. Refuses as generation_choose does.
+Status generation_merge(const char *config, SettingList choices, Buffer *merged);
+
+// The name of a setting by which a search with `b` differs from one with `a`, or NULL.
+const char *generation_difference(const GenerationSettings *a, const GenerationSettings *b);
+
+// What a decoder starts from after an encoder.
+Status generation_start_token(const GenerationSettings *settings, int64_t *token);
+
 static inline bool token_set_has(const TokenSet *set, int64_t id) {
     for (size_t i = 0; i < set->count; i++)
         if (set->ids[i] == id) return true;
@@ -67,3 +76,6 @@ static inline bool token_set_has(const TokenSet *set, int64_t id) {
 size_t generation_max_length(const GenerationSettings *settings, size_t prompt_length,
                              size_t position_limit);
 size_t generation_min_length(const GenerationSettings *settings, size_t prompt_length);
+
+// Refuses a sequence of that length if it leaves no room for the tokens that the settings ask for.
+Status generation_check_room(const GenerationSettings *settings, size_t length, size_t limit);

@@ -1,8 +1,9 @@
 #include "families/metadata.h"
 
-// A release that reads version 1 passes over members that it does not know. So a new member needs
-// a new version only if a result would be wrong without it.
-static const char FORMAT_VERSION[] = "1";
+// A release passes over members that it does not know. So a new member needs a new version only if
+// a result would be wrong without it, and a file gets the lowest version that describes it.
+static const char FIRST_VERSION[] = "1";
+static const char LATEST_VERSION[] = "2"; // has "search" and "text"
 
 static const char FORMAT_KEY[] = "sard.format";
 static const char DESCRIPTION_KEY[] = "sard.description";
@@ -70,6 +71,8 @@ static Status append_description(Buffer *out, const Description *about) {
     buffer_printf(out, "{");
     append_text(out, "task", task_name(about->task));
     append_text(out, "model_type", about->model_type);
+    append_flag(out, "search", about->form == FORM_SEARCH);
+    append_flag(out, "text", about->takes_text);
     append_lists(out, about);
     if (about->problem_type)
         append_text(out, "problem_type", problem_type_names[about->problem_type]);
@@ -87,7 +90,8 @@ static Status append_description(Buffer *out, const Description *about) {
 Status metadata_write(Model *model, const Description *about, const Tokenizer *tokenizer) {
     SCOPED_BUFFER Buffer description = {0}, json = {0}, config = {0};
     TRY(append_description(&description, about));
-    TRY(model_set_metadata(model, FORMAT_KEY, span_of(FORMAT_VERSION)));
+    bool is_plain = about->form != FORM_SEARCH && !about->takes_text;
+    TRY(model_set_metadata(model, FORMAT_KEY, span_of(is_plain ? FIRST_VERSION : LATEST_VERSION)));
     TRY(model_set_metadata(model, DESCRIPTION_KEY, buffer_span(&description)));
     if (about->generation_config)
         TRY(model_set_metadata(model, GENERATION_KEY, span_of(about->generation_config)));
@@ -125,6 +129,10 @@ static Status read_description(Arena *arena, Span text, Description *about) {
     TRY(json_string(document, "task", &task));
     if (task_from_name(task, &about->task) != OK) return ERR_UNSUPPORTED;
     TRY(json_string(document, "model_type", &about->model_type));
+    bool searches = false;
+    TRY(json_bool(document, "search", &searches));
+    if (searches) about->form = FORM_SEARCH;
+    TRY(json_bool(document, "text", &about->takes_text));
     for (Role role = 0; role < ROLE_COUNT; role++)
         TRY(json_string(json_get(document, "tensors"), role_name(role), &about->tensors[role]));
     TRY(read_labels(arena, json_get(document, "labels"), about));
@@ -146,11 +154,11 @@ static Status read_description(Arena *arena, Span text, Description *about) {
 
 Status metadata_read_description(Arena *arena, const Model *model, Description *about) {
     Span version = *model_metadata(model, FORMAT_KEY);
-    if (!span_is(version, FORMAT_VERSION))
+    if (!span_is(version, FIRST_VERSION) && !span_is(version, LATEST_VERSION))
         return fail(ERR_UNSUPPORTED,
-                    "its metadata has format %.*s, and this release of sard reads format %s; "
+                    "its metadata has format %.*s, and this release of sard reads up to format %s; "
                     "upgrade sard, or export the model again",
-                    (int)MIN(version.size, 20), version.data, FORMAT_VERSION);
+                    (int)MIN(version.size, 20), version.data, LATEST_VERSION);
     const Span *text = model_metadata(model, DESCRIPTION_KEY);
     if (!text) return fail(ERR_INVALID, "its metadata lacks %s", DESCRIPTION_KEY);
     TRY_IN(read_description(arena, *text, about), "%s", DESCRIPTION_KEY);

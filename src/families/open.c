@@ -4,6 +4,7 @@
 #include "families/generation.h"
 #include "families/metadata.h"
 #include "families/parts.h"
+#include "families/text_graph.h"
 #include "graph/onnx.h"
 #include "passes/prune.h"
 
@@ -292,12 +293,26 @@ static void use_checkpoint_tokenizer(Opening *opening) {
     add_tokenizer_source(opening, opening->config_source);
 }
 
+static Status build_without_weights(Opening *opening) {
+    Bundle *bundle = opening->bundle;
+    const Tokenizer *tokenizer;
+    TRY(bundle_tokenizer(bundle, &tokenizer));
+    bundle->from_checkpoint = true;
+    bundle->about.task = opening->options.task;
+    bundle->about.position_limit = config_position_limit(opening->parts->config);
+    TRY(model_create(&opening->parts->model));
+    TRY_IN(build_text_part(opening->parts->model, tokenizer, bundle_max_length(bundle, tokenizer),
+                           &bundle->about),
+           "%s", bundle->name);
+    return OK;
+}
+
 static Status open_from_source(Opening *opening, Source *source) {
     TRY(look_for_config(opening, source));
-    if (opening->options.tokenizer_only) {
+    if (opening->options.tokenizer_only || task_is_text_part(opening->options.task)) {
         use_checkpoint_tokenizer(opening);
-        return json_string(opening->parts->config, "model_type",
-                           &opening->bundle->about.model_type);
+        TRY(json_string(opening->parts->config, "model_type", &opening->bundle->about.model_type));
+        return opening->options.tokenizer_only ? OK : build_without_weights(opening);
     }
     const Family *family = NULL;
     const Checkpoint *checkpoint = NULL;

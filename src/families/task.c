@@ -24,6 +24,8 @@ static const struct {
                                    {"text2text-generation-with-past", "seq2seq-lm",
                                     "seq2seq-lm-with-past", "summarization", "translation"},
                                    {"ForConditionalGeneration"}},
+    [TASK_TOKENIZER] = {"tokenizer"},
+    [TASK_DETOKENIZER] = {"detokenizer"},
 };
 
 const char *task_name(Task task) {

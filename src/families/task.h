@@ -14,11 +14,17 @@ typedef enum {
     TASK_MULTIPLE_CHOICE,
     TASK_TEXT_GENERATION,      // by a decoder alone
     TASK_TEXT2TEXT_GENERATION, // by a decoder after an encoder
+    TASK_TOKENIZER,            // these two have no weights
+    TASK_DETOKENIZER,
     TASK_COUNT,
 } Task;
 
 static inline bool task_generates(Task task) {
     return task == TASK_TEXT_GENERATION || task == TASK_TEXT2TEXT_GENERATION;
+}
+
+static inline bool task_is_text_part(Task task) {
+    return task == TASK_TOKENIZER || task == TASK_DETOKENIZER;
 }
 
 // Optimum's name, such as "text-classification".

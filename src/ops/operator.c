@@ -25,6 +25,7 @@ static Status parse_node(const Operator *op, const Node *node, Arena *arena, con
     void *parsed = NULL;
     if (op->params_size) TRY_ALLOC(parsed = arena_alloc(arena, 1, op->params_size));
     *params = parsed;
+    if (op->release) TRY(arena_defer(arena, op->release, parsed));
     return op->parse ? op->parse(node, parsed) : OK;
 }
 

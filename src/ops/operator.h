@@ -80,6 +80,8 @@ typedef struct {
     // honour. Params may point into the node. Optional.
     size_t params_size;
     Status (*parse)(const Node *node, void *params);
+    // Frees what runs have kept in the params. Optional.
+    void (*release)(void *params);
 
     // Checks the inputs and sets type, rank and dims of the outputs, which start out unknown.
     // Inputs have a type and a rank, but before a run they may have symbolic dims and no data,

@@ -239,25 +239,10 @@ static size_t start_length(const StepGraphs *graphs, TokenSpan prompt) {
     return step_graph_has_source(plan_graph(graphs->decoder_plan)) ? 1 : prompt.count;
 }
 
-Status step_graphs_check_prompt(const StepGraphs *graphs, const GenerationSettings *settings,
-                                TokenSpan prompt) {
-    size_t length = start_length(graphs, prompt), limit = graphs->position_limit;
-    size_t most = generation_max_length(settings, length, limit);
+static Status check_prompt(const StepGraphs *graphs, const GenerationSettings *settings,
+                           TokenSpan prompt) {
     if (prompt.count == 0) return fail(ERR_INVALID, "the prompt has no tokens");
-    if (limit && length >= limit)
-        return fail(ERR_INVALID, "the prompt's %zu tokens leave no room: the model's limit is %zu",
-                    length, limit);
-    if (most <= length)
-        return fail(ERR_INVALID,
-                    "max_length is %zu, but the sequence starts with %zu tokens: "
-                    "set max_new_tokens",
-                    most, length);
-    if (limit && most > limit + 1) // the last token is never read
-        return fail(ERR_INVALID,
-                    "%zu tokens and %zu new ones pass the model's limit of %zu: ask "
-                    "for %zu at most",
-                    length, most - length, limit, limit + 1 - length);
-    return OK;
+    return generation_check_room(settings, start_length(graphs, prompt), graphs->position_limit);
 }
 
 static Status list_starts(Stepper *stepper, const GenerationSettings *settings) {
@@ -265,13 +250,12 @@ static Status list_starts(Stepper *stepper, const GenerationSettings *settings) 
     int32_t *first = arena_new(&stepper->arena, int32_t, 1);
     TRY_ALLOC(starts && first);
     bool has_source = step_graph_has_source(stepper->graph);
-    int64_t start_token = settings->decoder_start_token_id;
-    *first = (int32_t)(start_token == SETTING_UNSET ? settings->bos_token_id : start_token);
-    if (has_source && *first == SETTING_UNSET)
-        return fail(ERR_INVALID, "the model has no decoder_start_token_id");
+    int64_t start_token = 0;
+    if (has_source) TRY(generation_start_token(settings, &start_token));
+    *first = (int32_t)start_token;
     for (size_t i = 0; i < stepper->prompt_count; i++) {
         TokenSpan prompt = stepper->prompts[i];
-        TRY(step_graphs_check_prompt(stepper->graphs, settings, prompt));
+        TRY(check_prompt(stepper->graphs, settings, prompt));
         size_t length = start_length(stepper->graphs, prompt);
         starts[i] = (SearchPrompt){
             has_source ? first : prompt.ids, length,

@@ -24,10 +24,6 @@ typedef struct {
     size_t count;
 } TokenSpan;
 
-// Refuses a prompt that is empty or leaves no room for the tokens that the settings ask for.
-Status step_graphs_check_prompt(const StepGraphs *graphs, const GenerationSettings *settings,
-                                TokenSpan prompt);
-
 // Gets the graphs as a model, and what its rows start from. Both last until it returns.
 typedef struct {
     Status (*drive)(void *context, StepModel model, const SearchPrompt *starts);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "families/generation.h"
+#include "search/step_graph.h"
 #include "tasks/results.h"
 #include "tasks/runner.h"
 
@@ -44,3 +45,6 @@ typedef struct {
 
 Status task_generate(Runner *runner, Texts texts, SettingList overrides, TextStream stream,
                      Results *results);
+// The same from ids to ids, with no tokenizer. A graph that takes text is refused.
+Status task_continue_ids(Runner *runner, const TokenSpan *prompts, size_t count,
+                         SettingList overrides, Results *results);

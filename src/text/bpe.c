@@ -19,7 +19,7 @@ int byte_spelled_by(uint32_t code) {
     // The other bytes follow in their order, from U+0100 on.
     if (code >= 0x100 && code <= 0x120) return (int)code - 0x100;
     if (code >= 0x121 && code <= 0x142) return (int)code - 0x121 + 0x7F;
-    return code == 0x143 ? 0xAD : -1;
+    return code == LAST_BYTE_SPELLING ? 0xAD : -1;
 }
 
 static uint64_t pair_of(int32_t left, int32_t right) {
@@ -96,7 +96,7 @@ Status bpe_prepare(Model *model, const cJSON *settings, const MergeList *merges)
     model->unknown_id = unknown ? vocabulary_find(&model->vocabulary, span_of(unknown)) : NO_TOKEN;
 
     bool has_every_byte = true;
-    for (uint32_t code = 0; code <= 0x143; code++) {
+    for (uint32_t code = 0; code <= LAST_BYTE_SPELLING; code++) {
         int byte = byte_spelled_by(code);
         if (byte < 0) continue;
         char spelled[UTF8_LONGEST];

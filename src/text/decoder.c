@@ -63,8 +63,7 @@ static size_t unsettled_start(Span text) {
     return start;
 }
 
-// A token that is not spelled in bytes, as an added one may be, stands for itself.
-static void append_bytes(Buffer *out, Span token) {
+void append_spelled_bytes(Buffer *out, Span token) {
     size_t start = out->size;
     if (buffer_reserve(out, token.size) != OK) return;
     for (size_t at = 0; at < token.size;) {
@@ -86,7 +85,7 @@ static Status append_token(Decoder *decoder, Span token) {
     bool is_first = !decoder->started;
     decoder->started = true;
     if (joiner->kind == JOIN_BYTES) {
-        append_bytes(out, token);
+        append_spelled_bytes(out, token);
     } else if (joiner->kind == JOIN_METASPACE) {
         buffer_append(out, token.data, token.size);
         replace_all(out, start, SPACE_MARKER, is_first && joiner->trims_first ? "" : " ");

@@ -12,3 +12,6 @@ typedef struct {
 
 // Borrows from `json`, which may be NULL.
 Status joiner_parse(const cJSON *json, Joiner *joiner);
+
+// A token that is not spelled in bytes, as an added one may be, stands for itself.
+void append_spelled_bytes(Buffer *out, Span token);

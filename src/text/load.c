@@ -24,10 +24,7 @@ typedef struct {
     bool is_alone; // no settings came with the vocabulary, not even a model's folder
 } Loader;
 
-static void free_tokenizer(void *pointer) {
-    Tokenizer *tokenizer = pointer;
-    Model *model = &tokenizer->model;
-    added_tokens_free(&tokenizer->added);
+void token_model_free(Model *model) {
     vocabulary_free(&model->vocabulary);
     mem_free(model->bpe.merges.items);
     mem_free(model->bpe.slots);
@@ -35,6 +32,12 @@ static void free_tokenizer(void *pointer) {
     mem_free(model->unigram.scores.items);
     buffer_free(&model->unigram.spelled_scores);
     mem_free(model->unigram.trie.items);
+}
+
+static void free_tokenizer(void *pointer) {
+    Tokenizer *tokenizer = pointer;
+    added_tokens_free(&tokenizer->added);
+    token_model_free(&tokenizer->model);
 }
 
 static void loader_free(Loader *loader) {

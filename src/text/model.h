@@ -50,6 +50,8 @@ typedef struct {
     Unigram unigram;
 } Model;
 
+void token_model_free(Model *model);
+
 // Each kind's "type" in tokenizer.json.
 extern const char *const model_names[3];
 
@@ -86,3 +88,4 @@ static inline void pieces_add(Pieces *pieces, int32_t id, size_t end) {
 
 // Byte-level BPE spells each byte as a visible character. This is the byte, or else -1.
 int byte_spelled_by(uint32_t code);
+enum { LAST_BYTE_SPELLING = 0x143 };

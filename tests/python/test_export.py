@@ -169,9 +169,9 @@ def test_a_file_of_format_1_opens():
 
 def test_a_later_format_is_refused(tmp_path):
     model = onnx.load(FIXTURES / "format-1.onnx")
-    next(entry for entry in model.metadata_props if entry.key == "sard.format").value = "2"
+    next(entry for entry in model.metadata_props if entry.key == "sard.format").value = "9"
     onnx.save(model, tmp_path / "m.onnx")
-    assert "format 2" in sard_error("classify", tmp_path / "m.onnx", TEXT)
+    assert "format 9" in sard_error("classify", tmp_path / "m.onnx", TEXT)
 
 
 def test_a_file_for_another_task_is_refused():

@@ -1,1 +1,4 @@
-// Operators of other vendors' domains.
+// The text operators of onnxruntime-extensions.
+OPERATOR(OP_BPE_DECODER)
+OPERATOR(OP_GPT2_TOKENIZER)
+OPERATOR(OP_STRING_REGEX_REPLACE)
