@@ -168,6 +168,7 @@ static Status optimize_to_stream(const sard_model *model, CallerStream stream,
     REQUIRE(stream.write);
     if (model->bundle->from_checkpoint)
         return fail(ERR_ARGUMENT, "%s is a checkpoint; export it first", model->bundle->name);
+    TRY(bundle_require_one_graph(model->bundle));
     SCOPED_ARENA Arena arena = {0};
     VerifyOptions check;
     TRY(accept_optimize(given, &arena, &check));

@@ -156,6 +156,7 @@ void sard_model_free(sard_model *model) {
 static Status save_model(const sard_model *model, const char *path, Sink sink) {
     TRY(require_graph(model));
     if (!path && !sink.write) return fail(ERR_ARGUMENT, "the path or write function is NULL");
+    TRY(bundle_require_one_graph(model->bundle));
     SCOPED_MODEL Model *exported = NULL;
     if (model->bundle->from_checkpoint)
         TRY(export_model(model->bundle, &(ExportOptions){0}, &exported));

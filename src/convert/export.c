@@ -58,11 +58,7 @@ static Status copy_for_export(const Bundle *bundle, GraphForm form, Model **copy
 
 static Status export_form(const Bundle *bundle, const ExportOptions *options, GraphForm form,
                           Model **model) {
-    if (bundle->encoder)
-        return fail(
-            ERR_UNSUPPORTED,
-            "%s keeps its encoder in a file of its own; for one file, export from its checkpoint",
-            bundle->name);
+    TRY(bundle_require_one_graph(bundle));
     SCOPED_MODEL Model *copy = NULL;
     Description about = bundle->about;
     TRY(check_one_file_options(options));

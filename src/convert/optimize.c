@@ -83,6 +83,7 @@ static Status check_written(void *context, const char *path) {
 
 Status optimize_bundle(const Bundle *bundle, const char *path, const VerifyOptions *check,
                        OptimizeReport *report) {
+    TRY(bundle_require_one_graph(bundle));
     const Model *original = bundle->model;
     SCOPED_MODEL Model *model = NULL;
     TRY(make_optimized(original, &report->duplicates, &model));

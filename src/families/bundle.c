@@ -109,6 +109,14 @@ Status bundle_build_form(const Bundle *bundle, Description *about, Model **model
     return OK;
 }
 
+Status bundle_require_one_graph(const Bundle *bundle) {
+    if (!bundle->encoder) return OK;
+    return fail(ERR_UNSUPPORTED,
+                "%s keeps its encoder in a file of its own: name one of its files, or export its "
+                "checkpoint to one file",
+                bundle->name);
+}
+
 void bundle_explain_failure(const Bundle *bundle, const Tensor *inputs) {
     const char *name = bundle->about.tensors[ROLE_INPUT_IDS];
     size_t limit = bundle->about.position_limit;

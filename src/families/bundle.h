@@ -59,6 +59,9 @@ Status bundle_embedder(const Bundle *bundle, const Model **model, const char **o
 // config. Start `about` as a copy of the bundle's. The model borrows from the bundle.
 Status bundle_build_form(const Bundle *bundle, Description *about, Model **model);
 
+// For whatever writes the model as one file, which would lose an encoder that is kept apart.
+Status bundle_require_one_graph(const Bundle *bundle);
+
 // Call this when a run on the caller's tensors has failed. If the ids were too long for the
 // position table, it replaces the error message with one that states the limit.
 void bundle_explain_failure(const Bundle *bundle, const Tensor *inputs);

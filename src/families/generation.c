@@ -244,10 +244,21 @@ Status generation_check(const GenerationSettings *settings) {
     return OK;
 }
 
+// Whether a caller's choices would be ignored without sampling. A temperature of 0 means greedy.
+static bool shapes_sampling(const GenerationSettings *chosen, const GenerationSettings *own) {
+    double temperature = chosen->temperature;
+    return (temperature != own->temperature && temperature != 1 && temperature != 0) ||
+           (chosen->top_k != own->top_k && chosen->top_k != DEFAULTS.top_k) ||
+           (chosen->top_p != own->top_p && chosen->top_p != 1);
+}
+
 Status generation_choose(const char *config, SettingList choices, GenerationSettings *settings) {
     TRY(generation_parse(config, settings));
+    GenerationSettings own = *settings;
     for (size_t i = 0; i < choices.count; i++)
         TRY(generation_set(settings, choices.items[i].name, choices.items[i].value));
+    if (!settings->do_sample && shapes_sampling(settings, &own))
+        return fail(ERR_ARGUMENT, "temperature, top_k and top_p need do_sample");
     return generation_check(settings);
 }
 

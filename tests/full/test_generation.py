@@ -18,7 +18,7 @@ from support.generating import (
     assert_steps_equal,
     generated,
 )
-from support.models import export, run_onnxruntime, session_of
+from support.models import edit_json, export, run_onnxruntime, session_of
 
 GPT2 = "openai-community/gpt2"
 ARTICLE = (
@@ -136,7 +136,8 @@ from optimum.onnxruntime import ORTModelForCausalLM, ORTModelForSeq2SeqLM
 from transformers import AutoTokenizer
 
 for folder, prompts, settings in json.load(sys.stdin):
-    model = (ORTModelForCausalLM if "gpt2-lm" in folder else ORTModelForSeq2SeqLM).from_pretrained(folder)
+    kind = ORTModelForCausalLM if folder.endswith("gpt2-lm") else ORTModelForSeq2SeqLM
+    model = kind.from_pretrained(folder)
     tokenizer, rows = AutoTokenizer.from_pretrained(folder), []
     for prompt in prompts:
         inputs = tokenizer(prompt, return_tensors="pt", return_token_type_ids=False)
@@ -150,6 +151,8 @@ def test_optimum_generates_from_our_folders(tmp_path):
     jobs, expected = [], []
     for name in WRITERS:
         sard("export", GENERATORS / name, tmp_path / name)
+        if name == "bart-lm":  # Optimum gives the decoder's first pasts the encoder's heads
+            edit_json(tmp_path / name / "config.json", encoder_attention_heads=2)
         answers = generated(name)
         for case in answers["cases"][:2]:  # greedy, and three beams
             jobs.append([str(tmp_path / name), answers["prompts"], case["settings"]])

@@ -94,6 +94,11 @@ def test_a_seed_gives_each_row_its_solo_sample():
     assert together != model.generate(prompts, seed=8, **settings)[0]
 
 
+@pytest.mark.parametrize("flag, value", [("--temperature", 0.5), ("--top-k", 3), ("--top-p", 0.5)])
+def test_a_sampling_flag_is_never_ignored(flag, value):
+    assert "do_sample" in sard_error("generate", GPT2, "a", flag, value, status=2)
+
+
 # ---- Streaming
 
 

@@ -184,7 +184,9 @@ def test_a_failed_check_leaves_neither_file(tmp_path):
 def test_a_decoder_is_never_parted_from_its_encoder(tmp_path):
     folder = tmp_path / "out"
     sard("export", T5, folder)
-    assert "encoder" in sard_error("export", folder, tmp_path / "m.onnx")
+    for command in "export", "optimize":
+        for output in tmp_path / "m.onnx", "-":
+            assert "encoder" in sard_error(command, folder, output)
     assert "folder" in sard_error("generate", folder / PAIR[0], "a")
     (folder / PAIR[0]).rename(folder / "decoder_model.onnx")
     assert PAIR[0] in sard_error("generate", folder, "a")
