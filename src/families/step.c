@@ -13,6 +13,9 @@ typedef struct {
     const Stack *decoder;
     int kinds;
     KeysAndValues *caches[CACHE_KINDS];
+    // Optimum guesses the heads and their size for the first step's pasts. Where it would guess
+    // wrong, as for Flan-T5, the inputs leave those axes open.
+    bool takes_any_first_past;
 } Step;
 
 // The tensors of the caches in Optimum's order: by layer, then by kind, then key before value.
@@ -44,10 +47,13 @@ static void declare_pasts(Step *step) {
     Builder *builder = &step->assembly->builder;
     for (int kind = 0; kind < step->kinds; kind++)
         step->caches[kind] = stack_new_cache(builder, step->decoder);
-    for (size_t slot = 0; builder->status == OK && slot < slot_count(step); slot++)
-        *slot_value(step, slot) =
-            declare_typed_input(builder, slot_name(step, slot, "past_key_values"), TYPE_FLOAT32,
-                                CACHE_AXES(step, slot, PAST_AXIS));
+    for (size_t slot = 0; builder->status == OK && slot < slot_count(step); slot++) {
+        Axis length = slot_kind(step, slot) == SOURCE ? SOURCE_AXIS : PAST_AXIS;
+        AxisList open = AXES(BATCH_AXIS, {.name = "num_heads"}, length, {.name = "head_size"});
+        *slot_value(step, slot) = declare_typed_input(
+            builder, slot_name(step, slot, "past_key_values"), TYPE_FLOAT32,
+            step->takes_any_first_past ? open : CACHE_AXES(step, slot, PAST_AXIS));
+    }
 }
 
 static void declare_results(const Step *step, Features logits, Axis length) {
@@ -79,7 +85,8 @@ static void give_caches(const Step *step, Builder *branch, bool empties_self) {
     for (size_t slot = 0; branch->status == OK && slot < slot_count(step); slot++) {
         Value *value = *slot_value(step, slot);
         if (empties_self && slot_kind(step, slot) == SELF)
-            value = slice_axis(branch, value, 2, 0, 0);
+            value = slice_axis(
+                branch, step->takes_any_first_past ? step->caches[SOURCE]->key : value, 2, 0, 0);
         emit_output(branch, value, NULL, &(Declaration){TYPE_FLOAT32, true, RANK_UNKNOWN});
     }
 }
@@ -116,6 +123,9 @@ static void emit_decoder_after_encoder(Assembly *assembly, const Generator *gene
                                        bool encodes) {
     Builder *builder = &assembly->builder;
     Step step = {assembly, &generator->decoder, CACHE_KINDS};
+    const Stack *decoder = step.decoder;
+    step.takes_any_first_past = !encodes && (decoder->heads != generator->encoder.heads ||
+                                             decoder->head_size != decoder->width / decoder->heads);
     AxisList source_axes = AXES(BATCH_AXIS, SOURCE_AXIS), axes = AXES(BATCH_AXIS, TARGET_AXIS);
     DecoderInputs inputs = {0};
     Value *given;

@@ -210,9 +210,9 @@ static Status start_input(Stepper *stepper, size_t index) {
     if (kind == PORT_SOURCE_TOKENS || kind == PORT_SOURCE_MASK)
         return feed_source(stepper, kind == PORT_SOURCE_MASK, input);
     if (kind != PORT_PAST && kind != PORT_SOURCE_PAST) return OK;
-    const Dim *dims = stepper->graph->inputs.items[index]->declared->dims;
+    Port port = stepper->ports[index];
     Dim rows = (Dim)stepper->prompt_count;
-    return renew(stepper, input, (Tensor){TYPE_FLOAT32, 4, {rows, dims[1], 0, dims[3]}});
+    return renew(stepper, input, (Tensor){TYPE_FLOAT32, 4, {rows, port.heads, 0, port.head_size}});
 }
 
 static Status start(void *context, Logits *logits) {

@@ -43,18 +43,26 @@ bool step_graph_can_pad(const Graph *decoder) {
     return step_graph_has_port(decoder, PORT_MASK) && step_graph_has_port(decoder, PORT_POSITIONS);
 }
 
-static Status find_present(const Graph *decoder, const Value *past, Arena *arena, int *present) {
+static bool declares_a_cache(const Declaration *declared) {
+    return declared && declared->type == TYPE_FLOAT32 && declared->rank == 4 &&
+           declared->dims[1] >= 0 && declared->dims[3] >= 0;
+}
+
+static Status describe_past(const Graph *decoder, const Value *past, Arena *arena, Port *port) {
+    const char *name = arena_printf(arena, "present.%s", past->name + strlen(PAST_PREFIX));
+    TRY_ALLOC(name);
+    port->present = graph_find_output(decoder, name);
+    if (port->present < 0) return fail(ERR_UNSUPPORTED, "the model has no output \"%s\"", name);
     const Declaration *declared = past->declared;
-    if (!declared || declared->type != TYPE_FLOAT32 || declared->rank != 4 ||
-        declared->dims[1] < 0 || declared->dims[3] < 0)
+    if (!declares_a_cache(declared)) declared = decoder->outputs.items[port->present].declared;
+    if (!declares_a_cache(declared))
         return fail(ERR_UNSUPPORTED,
                     "\"%s\" must be float32 [batch, heads, length, size], with "
                     "fixed heads and size",
                     past->name);
-    const char *name = arena_printf(arena, "present.%s", past->name + strlen(PAST_PREFIX));
-    TRY_ALLOC(name);
-    *present = graph_find_output(decoder, name);
-    return *present >= 0 ? OK : fail(ERR_UNSUPPORTED, "the model has no output \"%s\"", name);
+    port->heads = declared->dims[1];
+    port->head_size = declared->dims[3];
+    return OK;
 }
 
 Status step_graph_ports(const Graph *decoder, const char *logit_rows, Arena *arena, Port **ports) {
@@ -65,7 +73,7 @@ Status step_graph_ports(const Graph *decoder, const char *logit_rows, Arena *are
         bool picks_rows = logit_rows && str_equal(input->name, logit_rows);
         port->kind = picks_rows ? PORT_LOGIT_ROWS : kind_of(decoder, input->name);
         if (port->kind == PORT_PAST || port->kind == PORT_SOURCE_PAST)
-            TRY(find_present(decoder, input, arena, &port->present));
+            TRY(describe_past(decoder, input, arena, port));
         if (port->kind == PORT_OTHER && !input->weight)
             return fail(ERR_UNSUPPORTED, "generation cannot supply the input \"%s\"", input->name);
     }

@@ -21,7 +21,9 @@ typedef enum {
 
 typedef struct {
     PortKind kind;
-    int present; // for a past, the output that it comes from
+    // For a past:
+    int present; // the output that it comes from
+    Dim heads, head_size;
 } Port;
 
 // Whether the decoder attends to a source text.

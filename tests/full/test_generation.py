@@ -18,7 +18,7 @@ from support.generating import (
     assert_steps_equal,
     generated,
 )
-from support.models import edit_json, export, run_onnxruntime, session_of
+from support.models import export, run_onnxruntime, session_of
 
 GPT2 = "openai-community/gpt2"
 ARTICLE = (
@@ -151,8 +151,6 @@ def test_optimum_generates_from_our_folders(tmp_path):
     jobs, expected = [], []
     for name in WRITERS:
         sard("export", GENERATORS / name, tmp_path / name)
-        if name == "bart-lm":  # Optimum gives the decoder's first pasts the encoder's heads
-            edit_json(tmp_path / name / "config.json", encoder_attention_heads=2)
         answers = generated(name)
         for case in answers["cases"][:2]:  # greedy, and three beams
             jobs.append([str(tmp_path / name), answers["prompts"], case["settings"]])

@@ -30,6 +30,10 @@ def assert_logits_equal(actual, expected, inputs):
     assert_equal(actual[real], expected[real])
 
 
+def size_of(axis):
+    return axis if isinstance(axis, int) else 1
+
+
 def assert_steps_equal(path, steps, run=None):
     """Takes a file, or a folder's two, through steps of (inputs, outputs) that share a cache.
 
@@ -37,8 +41,8 @@ def assert_steps_equal(path, steps, run=None):
     """
     session = session_of(path / "decoder_model_merged.onnx" if path.is_dir() else path)
     rows = len(steps[0][0]["input_ids"])
-    pasts = {
-        port.name: np.zeros((rows, port.shape[1], 0, port.shape[3]), np.float32)
+    pasts = {  # an axis that is left open takes any size on the first step
+        port.name: np.zeros((rows, size_of(port.shape[1]), 0, size_of(port.shape[3])), np.float32)
         for port in session.get_inputs()
         if port.name.startswith("past_key_values")
     }
