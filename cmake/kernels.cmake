@@ -1,15 +1,21 @@
 # Only the tables get instruction set flags: all other code must run on any processor.
-option(SARD_EMULATE_AVX512 "Compile the AVX-512 kernels over SIMDe, to test them with AVX2" OFF)
+option(SARD_EMULATE_AVX512 "Compile the AVX-512 and VNNI kernels over SIMDe, to test them with AVX2"
+    OFF)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(avx2_flags -mavx2 -mfma -mf16c -mprfchw)
+    set(avx_vnni_flags ${avx2_flags} -mavxvnni)
     set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+    set(avx512_vnni_flags ${avx512_flags} -mavx512vnni)
     if(SARD_EMULATE_AVX512)
-        set(avx512_flags ${avx2_flags} -O1 -Wno-psabi)
-        set_source_files_properties(src/kernels/kernels.c src/kernels/table_avx512.c
+        foreach(table avx_vnni avx512 avx512_vnni)
+            set(${table}_flags ${avx2_flags} -O1 -Wno-psabi -DSARD_EMULATE_AVX512)
+        endforeach()
+        set_source_files_properties(src/kernels/kernels.c
             PROPERTIES COMPILE_DEFINITIONS SARD_EMULATE_AVX512)
     endif()
-    set_source_files_properties(src/kernels/table_avx2.c PROPERTIES COMPILE_OPTIONS "${avx2_flags}")
-    set_source_files_properties(src/kernels/table_avx512.c
-        PROPERTIES COMPILE_OPTIONS "${avx512_flags}")
+    foreach(table avx2 avx_vnni avx512 avx512_vnni)
+        set_source_files_properties(src/kernels/table_${table}.c
+            PROPERTIES COMPILE_OPTIONS "${${table}_flags}")
+    endforeach()
 endif()

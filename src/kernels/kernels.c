@@ -5,16 +5,21 @@
 
 #include "base/cpu.h"
 
-extern const Kernels KERNELS_AVX512, KERNELS_AVX2, KERNELS_PLAIN;
+extern const Kernels KERNELS_AVX512_VNNI, KERNELS_AVX512, KERNELS_AVX_VNNI, KERNELS_AVX2,
+    KERNELS_PLAIN;
 
 const Kernels *kernels_available(size_t index) {
 #ifdef __x86_64__
     CpuFeatures cpu = cpu_features();
+    if (cpu.avx512_vnni && index-- == 0) return &KERNELS_AVX512_VNNI;
     if (cpu.avx512 && index-- == 0) return &KERNELS_AVX512;
+    if (cpu.avx_vnni && index-- == 0) return &KERNELS_AVX_VNNI;
     if (cpu.avx2 && index-- == 0) return &KERNELS_AVX2;
 #ifdef SARD_EMULATE_AVX512
-    // After AVX2, so that only asking for it gets it.
+    // After AVX2, so that only asking for one gets it.
+    if (cpu.avx2 && !cpu.avx512_vnni && index-- == 0) return &KERNELS_AVX512_VNNI;
     if (cpu.avx2 && !cpu.avx512 && index-- == 0) return &KERNELS_AVX512;
+    if (cpu.avx2 && !cpu.avx_vnni && index-- == 0) return &KERNELS_AVX_VNNI;
 #endif
 #endif
     return index == 0 ? &KERNELS_PLAIN : NULL;
@@ -41,7 +46,10 @@ const Kernels *kernels(void) {
 Status kernels_check(void) {
     const char *name = getenv("SARD_ISA");
     if (!name || requested_table()) return OK;
-    if (str_equal(name, "avx512") || str_equal(name, "avx2"))
-        return fail(ERR_UNSUPPORTED, "SARD_ISA asks for %s, which this processor lacks", name);
-    return fail(ERR_ARGUMENT, "SARD_ISA must be avx512, avx2 or plain, not '%s'", name);
+    static const char *const NAMES[] = {"avx512_vnni", "avx512", "avx_vnni", "avx2"};
+    for (size_t i = 0; i < COUNT_OF(NAMES); i++)
+        if (str_equal(name, NAMES[i]))
+            return fail(ERR_UNSUPPORTED, "SARD_ISA asks for %s, which this processor lacks", name);
+    return fail(ERR_ARGUMENT,
+                "SARD_ISA must be avx512_vnni, avx512, avx_vnni, avx2 or plain, not '%s'", name);
 }

@@ -12,8 +12,23 @@ typedef enum {
     ACTIVATION_SILU,
 } Activation;
 
+// A row of integers stands for (level - zero) * scale.
+typedef struct {
+    float scale;
+    int32_t zero;
+    uint32_t total; // of level - zero; needed only against zero points of the right side
+} RowScale;
+
+// Makes the sums of an integer product what the two sides stand for.
+typedef struct {
+    const RowScale *rows;           // NULL leaves the sums alone
+    const uint32_t *totals, *zeros; // per column of the right side; either is NULL for no effect
+    bool stays_integer;             // takes off the zero points, and nothing follows
+} Settlement;
+
 // What happens to finished sums: activation(sum * scale + bias) + residual. Zeroed does nothing.
 typedef struct {
+    Settlement integers;
     const float *scale, *bias; // per column; each may be NULL
     const float *residual;     // may be NULL
     size_t residual_stride;
@@ -23,6 +38,9 @@ typedef struct {
 
 // The same epilogue for the part of the output that starts at that row and column.
 static inline Epilogue epilogue_at(Epilogue epilogue, size_t row, size_t column) {
+    if (epilogue.integers.rows) epilogue.integers.rows += row;
+    if (epilogue.integers.totals) epilogue.integers.totals += column;
+    if (epilogue.integers.zeros) epilogue.integers.zeros += column;
     if (epilogue.scale) epilogue.scale += column;
     if (epilogue.bias) epilogue.bias += column;
     if (epilogue.residual) epilogue.residual += row * epilogue.residual_stride + column;
@@ -34,11 +52,14 @@ enum { TILE_ROWS = 6, MAX_PANEL_WIDTH = 64 };
 // What the 32 bits of an element of a product hold.
 typedef enum {
     ARITHMETIC_FLOAT32,
-    // Two int16 that are neighbours in depth; sums are int32, and wrap. There is no epilogue.
-    ARITHMETIC_INT16_PAIRS,
+    // Two int16 that are neighbours in depth. Sums are int32, and wrap.
+    ARITHMETIC_INT16,
+    // Kernels.byte_group neighbours: four uint8 against four int8, or else two int16 against two
+    // int8, which then take only 16 bits of the panel.
+    ARITHMETIC_INT8,
 } Arithmetic;
 
-// Some rows times one panel: `depth` rows of panel_width floats each. Strides count floats.
+// Some rows times one panel: `depth` rows of panel_width elements each. Strides count floats.
 typedef struct {
     Arithmetic arithmetic;
     size_t rows, depth, columns; // columns is at most panel_width
@@ -64,6 +85,12 @@ typedef struct {
 typedef void PackKernel(const Lines *lines, size_t depth, size_t columns, float *panels,
                         size_t panel_stride);
 
+typedef struct {
+    const uint8_t *data;
+    bool is_signed;
+    size_t depth, columns, row_stride, column_stride;
+} ByteMatrix;
+
 // `y` may be `x`, here and in the normalisations.
 typedef void ArrayKernel(const float *x, float *y, size_t count);
 
@@ -78,9 +105,18 @@ typedef struct {
     float mean, inverse_deviation;
 } Moments;
 
+enum { ROTATION_BLOCK = 64 };
+
+// What a row goes through on its way to integers: (x - shift) * scale, and then each block of 64
+// times the normalised Hadamard matrix.
+typedef struct {
+    const float *shift, *scale; // per element; each may be NULL
+    bool rotates;
+} Conditioning;
+
 typedef struct {
     const char *name;
-    size_t lanes, panel_width;
+    size_t lanes, panel_width, byte_group;
 
     ArrayKernel *exp, *log, *erf, *tanh, *sigmoid, *gelu, *gelu_tanh;
     // Between float16 and float32, at any alignment. Narrowing rounds to the nearest even.
@@ -98,6 +134,19 @@ typedef struct {
     void (*finish)(const Epilogue *epilogue, float *out, size_t stride, size_t rows,
                    size_t columns);
 
+    // `y` may be `x`. To rotate, the count must be a multiple of ROTATION_BLOCK.
+    void (*condition)(const float *x, float *y, size_t count, const Conditioning *how);
+    // Both fill one row of a left side, up to a whole element. Floats get a scale of their own,
+    // which is NaN unless all are finite. Bytes keep their values, and go with ARITHMETIC_INT8.
+    RowScale (*narrow_row)(Arithmetic arithmetic, const float *x, size_t count, float *row);
+    RowScale (*copy_byte_row)(const uint8_t *x, bool is_signed, int zero, size_t count, float *row);
+    // A float panel of an even depth becomes one of int16, with a scale for each column.
+    void (*narrow_panel)(const float *panel, size_t depth, float *narrow, float *scales);
+    // Packs a matrix of int8, or of uint8 less 128, and gives each column's total if the tiles need
+    // that.
+    void (*pack_bytes)(const ByteMatrix *matrix, float *panels, size_t panel_stride,
+                       uint32_t *totals);
+
     // Winograd's F(2x2, 3x3) on pixels of `channels` floats: a patch of 4x4 pixels becomes 16
     // points, `stride` floats apart, and 16 points become 2x2 pixels.
     void (*winograd_split)(const float *const pixels[16], float *points, size_t stride,
@@ -105,6 +154,11 @@ typedef struct {
     void (*winograd_join)(const float *points, size_t stride, float *const pixels[4],
                           size_t channels);
 } Kernels;
+
+// How many floats' room one step in depth takes in a panel.
+static inline size_t panel_pitch(const Kernels *table, Arithmetic arithmetic) {
+    return table->panel_width * (arithmetic == ARITHMETIC_INT8 ? table->byte_group : 4) / 4;
+}
 
 // The table in use: the one that SARD_ISA names, or else the best that this processor runs.
 const Kernels *kernels(void);

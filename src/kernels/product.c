@@ -19,7 +19,7 @@ enum {
 
 // ---- Packing
 
-static void pack_piece(const Kernels *table, const Matrix *matrix, Range depth, Range columns,
+void matrix_pack_piece(const Kernels *table, const Matrix *matrix, Range depth, Range columns,
                        float *panels, size_t panel_stride) {
     size_t offset = depth.first * matrix->row_stride + columns.first * matrix->column_stride;
     Lines lines = {(const char *)matrix->data + offset * type_size(matrix->type), matrix->type};
@@ -53,8 +53,8 @@ typedef struct {
 static void pack_range(void *context, size_t begin, size_t end, int thread) {
     (void)thread;
     const PackJob *job = context;
-    pack_piece(job->table, job->matrix, (Range){0, job->depth}, (Range){begin, end - begin},
-               job->panels + begin * job->depth, job->depth * job->table->panel_width);
+    matrix_pack_piece(job->table, job->matrix, (Range){0, job->depth}, (Range){begin, end - begin},
+                      job->panels + begin * job->depth, job->depth * job->table->panel_width);
 }
 
 void matrix_pack(const Kernels *table, Team *team, const Matrix *matrix, size_t depth,
@@ -68,6 +68,7 @@ void matrix_pack(const Kernels *table, Team *team, const Matrix *matrix, size_t 
 typedef struct {
     const Kernels *table;
     Products products;
+    size_t pitch;          // of a panel's rows
     size_t slice;          // of the depth
     size_t blocks, groups; // of the rows, and of each product's panels
     float *buffers;
@@ -94,7 +95,8 @@ static Task task_at(const Job *job, size_t index) {
 }
 
 static bool has_effect(const Epilogue *epilogue) {
-    return epilogue->scale || epilogue->bias || epilogue->residual || epilogue->activation;
+    return epilogue->integers.rows || epilogue->scale || epilogue->bias || epilogue->residual ||
+           epilogue->activation;
 }
 
 // `after` is the panel that comes after these.
@@ -127,17 +129,18 @@ static void multiply_panels(const Job *job, const Task *task, Range depth, const
 
 static const float *first_panel(const Job *job, Task task) {
     const float *panels = task.product->right.panels;
-    return panels ? panels + task.columns.first * job->products.depth : NULL;
+    size_t before = task.columns.first / job->table->panel_width;
+    return panels ? panels + before * job->products.depth * job->pitch : NULL;
 }
 
 static void run_packed(const Job *job, const Task *task, const float *after) {
-    size_t depth = job->products.depth, width = job->table->panel_width, k = 0;
+    size_t depth = job->products.depth, pitch = job->pitch, k = 0;
     const float *panels = first_panel(job, *task);
     do {
         Range slice = {k, MIN(job->slice, depth - k)};
         k += slice.count;
-        multiply_panels(job, task, slice, panels + slice.first * width, depth * width,
-                        k < depth ? panels + k * width : after);
+        multiply_panels(job, task, slice, panels + slice.first * pitch, depth * pitch,
+                        k < depth ? panels + k * pitch : after);
     } while (k < depth);
 }
 
@@ -154,7 +157,7 @@ static void run_unpacked(const Job *job, const Task *task, float *buffer) {
         size_t k = 0;
         do {
             Range slice = {k, MIN(step, depth - k)};
-            pack_piece(job->table, right, slice, part.columns, buffer, panel_stride);
+            matrix_pack_piece(job->table, right, slice, part.columns, buffer, panel_stride);
             multiply_panels(job, &part, slice, buffer, panel_stride, NULL);
             k += slice.count;
         } while (k < depth);
@@ -208,7 +211,7 @@ void products_run(const Kernels *table, Team *team, const Products *products, vo
     double work = (double)MAX(products->rows, TILE_ROWS) * (double)products->depth *
                   (double)columns * (double)products->count;
     if (work < MIN_SHARED_WORK) team = NULL;
-    Job job = {.table = table, .products = *products, .buffers = scratch};
+    Job job = {table, *products, panel_pitch(table, products->arithmetic), .buffers = scratch};
     cut_into_tasks(&job, columns, work, (size_t)team_size(team));
     team_for(team, task_count(&job), run_task, &job);
 }

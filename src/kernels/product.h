@@ -37,6 +37,10 @@ static inline size_t packed_count(const Kernels *table, size_t depth, size_t col
 void matrix_pack(const Kernels *table, Team *team, const Matrix *matrix, size_t depth,
                  size_t columns, float *panels);
 
+// A part of it, into panels that lie panel_stride floats apart.
+void matrix_pack_piece(const Kernels *table, const Matrix *matrix, Range depth, Range columns,
+                       float *panels, size_t panel_stride);
+
 // out = epilogue(left * right). Strides count floats.
 typedef struct {
     const float *left;
@@ -51,8 +55,8 @@ typedef struct {
 // Products whose left sides are all [rows, depth], to run as one job.
 typedef struct {
     const Product *items;
-    size_t count, rows, depth;
-    Arithmetic arithmetic; // any but float32 needs its right sides packed
+    size_t count, rows, depth; // the depth counts elements of 32 bits
+    Arithmetic arithmetic;     // any but float32 needs its right sides packed
 } Products;
 
 // The bytes of scratch, aligned to a cache line, that products_run needs.

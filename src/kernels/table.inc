@@ -18,9 +18,18 @@
 
 enum { PANEL_WIDTH = PANEL_VECTORS * LANES, LINE_FLOATS = CACHE_LINE / sizeof(float) };
 
+#ifdef HAS_DOT_QUADS
+enum { BYTE_GROUP = 4 };
+#else
+enum { BYTE_GROUP = 2 };
+#endif
+
+typedef int32_t VecInts __attribute__((vector_size(sizeof(Vec))));
+
 #include "kernels/maths.inc"
 
 #include "kernels/arrays.inc"
+#include "kernels/narrow.inc"
 #include "kernels/pack.inc"
 #include "kernels/tiles.inc"
 #include "kernels/winograd.inc"
@@ -29,6 +38,7 @@ const Kernels TABLE = {
     .name = TABLE_NAME,
     .lanes = LANES,
     .panel_width = PANEL_WIDTH,
+    .byte_group = BYTE_GROUP,
     .exp = array_exp,
     .log = array_log,
     .erf = array_erf,
@@ -46,6 +56,11 @@ const Kernels TABLE = {
     .pack_columns = pack_columns,
     .multiply = multiply,
     .finish = finish,
+    .condition = condition,
+    .narrow_row = narrow_row,
+    .copy_byte_row = copy_byte_row,
+    .narrow_panel = narrow_panel,
+    .pack_bytes = pack_bytes,
     .winograd_split = winograd_split,
     .winograd_join = winograd_join,
 };

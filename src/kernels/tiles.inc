@@ -38,9 +38,27 @@ static void finish(const Epilogue *e, float *out, size_t stride, size_t rows, si
     }
 }
 
-// ---- Tiles
+// Unsigned lanes wrap as the tiles' sums do, so the result is exact whenever it fits 32 bits.
+INLINE void settle_strip(Settlement s, size_t column, float *out, size_t stride, size_t rows,
+                         size_t count) {
+    VecBits totals = (VecBits)(s.totals ? load_some(s.totals + column, count) : vec_zero());
+    VecBits zeros = (VecBits)(s.zeros ? load_some(s.zeros + column, count) : vec_zero());
+    for (size_t row = 0; row < rows; row++, out += stride) {
+        VecBits sum = (VecBits)load_some(out, count);
+        if (s.totals) sum -= totals * (uint32_t)s.rows[row].zero;
+        if (s.zeros) sum -= zeros * s.rows[row].total;
+        Vec real = __builtin_convertvector((VecInts)sum, Vec) * s.rows[row].scale;
+        store_some(out, s.stays_integer ? (Vec)sum : real, count);
+    }
+}
 
-enum { PANEL_ROW_BYTES = PANEL_WIDTH * sizeof(float) };
+static void settle(const Settlement *s, float *out, size_t stride, size_t rows, size_t columns) {
+    size_t j = 0;
+    for (; j + LANES <= columns; j += LANES) settle_strip(*s, j, out + j, stride, rows, LANES);
+    if (j < columns) settle_strip(*s, j, out + j, stride, rows, columns - j);
+}
+
+// ---- Tiles
 
 typedef struct {
     const float *left, *panel;
@@ -53,14 +71,20 @@ typedef struct {
     size_t fetch_step;
 } Tile;
 
-typedef Vec MultiplyAdd(Vec left, Vec right, Vec sum);
+// An arithmetic, as constants that specialise the tile.
+typedef struct {
+    Vec (*add)(Vec left, Vec right, Vec sum);
+    Vec (*load)(const void *panel);
+    size_t loaded; // floats' room that one load reads
+} Method;
 
 // The loop over the depth must not be unrolled: compilers then spill sums.
-INLINE void tile_of(MultiplyAdd *add, size_t rows, size_t vectors, const Tile *tile) {
+INLINE void tile_of(Method method, size_t rows, size_t vectors, const Tile *tile) {
     const size_t stride = tile->left_stride, out_stride = tile->out_stride;
     // Two streams draw more from memory than one, but a full tile has no instruction to spare.
     const size_t streams = rows < TILE_ROWS ? 2 : 1;
-    const size_t fetches = MAX(ceil_div(PANEL_ROW_BYTES, CACHE_LINE), streams);
+    const size_t pitch = PANEL_VECTORS * method.loaded;
+    const size_t fetches = MAX(ceil_div(pitch, LINE_FLOATS), streams);
     const size_t step = tile->fetch_step / streams, stream_bytes = tile->depth * step;
     const float *left = tile->left, *panel = tile->panel;
     const char *fetch = tile->fetch;
@@ -72,17 +96,18 @@ INLINE void tile_of(MultiplyAdd *add, size_t rows, size_t vectors, const Tile *t
         sums[i / vectors][i % vectors] = tile->resume ? vec_load(from) : vec_zero();
     }
 #pragma GCC unroll 1
-    for (size_t k = tile->depth; k > 0; k--, left++, panel += PANEL_WIDTH, fetch += step) {
+    for (size_t k = tile->depth; k > 0; k--, left++, panel += pitch, fetch += step) {
         UNROLL
         for (size_t i = 0; i < fetches; i++)
             __builtin_prefetch(fetch + i % streams * stream_bytes + i / streams * CACHE_LINE, 0, 2);
         UNROLL
-        for (size_t v = 0; v < vectors; v++) right[v] = vec_load(panel + v * LANES);
+        for (size_t v = 0; v < vectors; v++) right[v] = method.load(panel + v * method.loaded);
         UNROLL
         for (size_t row = 0; row < rows; row++) {
             Vec factor = vec_splat(left[row * stride]);
             UNROLL
-            for (size_t v = 0; v < vectors; v++) sums[row][v] = add(factor, right[v], sums[row][v]);
+            for (size_t v = 0; v < vectors; v++)
+                sums[row][v] = method.add(factor, right[v], sums[row][v]);
         }
     }
     UNROLL
@@ -91,37 +116,52 @@ INLINE void tile_of(MultiplyAdd *add, size_t rows, size_t vectors, const Tile *t
                   sums[i / vectors][i % vectors]);
 }
 
-INLINE void tile_of_width(MultiplyAdd *add, size_t rows, size_t vectors, const Tile *tile) {
+INLINE void tile_of_width(Method method, size_t rows, size_t vectors, const Tile *tile) {
     switch (rows) {
-    case 1: tile_of(add, 1, vectors, tile); break;
-    case 2: tile_of(add, 2, vectors, tile); break;
-    case 3: tile_of(add, 3, vectors, tile); break;
-    case 4: tile_of(add, 4, vectors, tile); break;
-    case 5: tile_of(add, 5, vectors, tile); break;
-    default: tile_of(add, TILE_ROWS, vectors, tile); break;
+    case 1: tile_of(method, 1, vectors, tile); break;
+    case 2: tile_of(method, 2, vectors, tile); break;
+    case 3: tile_of(method, 3, vectors, tile); break;
+    case 4: tile_of(method, 4, vectors, tile); break;
+    case 5: tile_of(method, 5, vectors, tile); break;
+    default: tile_of(method, TILE_ROWS, vectors, tile); break;
     }
 }
 
-INLINE void any_tile(MultiplyAdd *add, size_t rows, size_t vectors, const Tile *tile) {
+INLINE void any_tile(Method method, size_t rows, size_t vectors, const Tile *tile) {
     if (vectors == PANEL_VECTORS)
-        tile_of_width(add, rows, PANEL_VECTORS, tile);
+        tile_of_width(method, rows, PANEL_VECTORS, tile);
     else if (PANEL_VECTORS > 3 && vectors == 3)
-        tile_of_width(add, rows, 3, tile);
+        tile_of_width(method, rows, 3, tile);
     else if (PANEL_VECTORS > 2 && vectors == 2)
-        tile_of_width(add, rows, 2, tile);
+        tile_of_width(method, rows, 2, tile);
     else
-        tile_of_width(add, rows, 1, tile);
+        tile_of_width(method, rows, 1, tile);
 }
 
 typedef void TileKernel(size_t rows, size_t vectors, const Tile *tile);
 
 static void float_tile(size_t rows, size_t vectors, const Tile *tile) {
-    any_tile(vec_fma, rows, vectors, tile);
+    any_tile((Method){vec_fma, vec_load, LANES}, rows, vectors, tile);
 }
 
 static void int16_tile(size_t rows, size_t vectors, const Tile *tile) {
-    any_tile(vec_dot_pairs, rows, vectors, tile);
+    any_tile((Method){vec_dot_pairs, vec_load, LANES}, rows, vectors, tile);
 }
+
+// Without a dot product of bytes that cannot saturate, the panel is widened as it is read.
+static void int8_tile(size_t rows, size_t vectors, const Tile *tile) {
+#ifdef HAS_DOT_QUADS
+    any_tile((Method){vec_dot_quads, vec_load, LANES}, rows, vectors, tile);
+#else
+    any_tile((Method){vec_dot_pairs, vec_load_byte_pairs, LANES / 2}, rows, vectors, tile);
+#endif
+}
+
+static TileKernel *const TILES[] = {
+    [ARITHMETIC_FLOAT32] = float_tile,
+    [ARITHMETIC_INT16] = int16_tile,
+    [ARITHMETIC_INT8] = int8_tile,
+};
 
 // A tile that ends inside a vector works on a copy.
 static void run_ragged_tile(TileKernel *run_tile, size_t rows, size_t columns, Tile tile) {
@@ -153,7 +193,8 @@ INLINE void prefetch_ending(const Epilogue *e, float *out, size_t stride, size_t
 // the prefetching, so that memory is read at one steady rate.
 static void multiply(const PanelProduct *p) {
     if (p->rows == 0) return;
-    TileKernel *run_tile = p->arithmetic == ARITHMETIC_FLOAT32 ? float_tile : int16_tile;
+    TileKernel *run_tile = TILES[p->arithmetic];
+    size_t row_bytes = PANEL_WIDTH * (p->arithmetic == ARITHMETIC_INT8 ? BYTE_GROUP : 4);
     // A lone full tile would wait on its single stream, so it is halved.
     size_t tiles = p->next_panel && p->rows == TILE_ROWS ? 2 : ceil_div(p->rows, TILE_ROWS);
     size_t least = p->rows / tiles, longer = p->rows % tiles;
@@ -163,7 +204,7 @@ static void multiply(const PanelProduct *p) {
                  .depth = p->depth,
                  .resume = p->resume,
                  .fetch = (const char *)(p->next_panel ? p->next_panel : p->panel),
-                 .fetch_step = p->next_panel ? 2 * ceil_div(PANEL_ROW_BYTES / 2, tiles) : 0};
+                 .fetch_step = p->next_panel ? 2 * ceil_div(row_bytes / 2, tiles) : 0};
     for (size_t i = 0, row = 0; i < tiles; i++) {
         size_t rows = least + (i < longer);
         tile.left = p->left + row * p->left_stride;
@@ -174,7 +215,10 @@ static void multiply(const PanelProduct *p) {
             run_tile(rows, p->columns / LANES, &tile);
         else
             run_ragged_tile(run_tile, rows, p->columns, tile);
-        if (p->epilogue) finish(&epilogue, tile.out, p->out_stride, rows, p->columns);
+        if (epilogue.integers.rows)
+            settle(&epilogue.integers, tile.out, p->out_stride, rows, p->columns);
+        if (p->epilogue && !epilogue.integers.stays_integer)
+            finish(&epilogue, tile.out, p->out_stride, rows, p->columns);
         tile.fetch += p->depth * tile.fetch_step;
         row += rows;
     }

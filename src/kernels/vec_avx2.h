@@ -1,7 +1,13 @@
-// The primitives of vec_plain.h for AVX2, with FMA and F16C.
+// The primitives of vec_plain.h for AVX2, with FMA and F16C; and with AVX-VNNI, if HAS_DOT_QUADS.
 #pragma once
 
 #include "kernels/vec_x86.h"
+
+#if defined(HAS_DOT_QUADS) && defined(SARD_EMULATE_AVX512)
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512/dpbusd.h>
+#include <simde/x86/avx512/dpwssd.h>
+#endif
 
 enum { LANES = 8, PANEL_VECTORS = 2 };
 
@@ -45,9 +51,23 @@ static inline Vec vec_fma(Vec a, Vec b, Vec c) {
     return _mm256_fmadd_ps(a, b, c);
 }
 
+#ifdef HAS_DOT_QUADS
+static inline Vec vec_dot_pairs(Vec a, Vec b, Vec c) {
+    return (Vec)_mm256_dpwssd_epi32((__m256i)c, (__m256i)a, (__m256i)b);
+}
+
+static inline Vec vec_dot_quads(Vec a, Vec b, Vec c) {
+    return (Vec)_mm256_dpbusd_epi32((__m256i)c, (__m256i)a, (__m256i)b);
+}
+#else
 static inline Vec vec_dot_pairs(Vec a, Vec b, Vec c) {
     return (Vec)((VecBits)c + (VecBits)_mm256_madd_epi16((__m256i)a, (__m256i)b));
 }
+
+static inline Vec vec_load_byte_pairs(const void *from) {
+    return (Vec)_mm256_cvtepi8_epi16(_mm_loadu_si128(from));
+}
+#endif
 
 static inline VecMask vec_less(Vec a, Vec b) {
     return _mm256_cmp_ps(a, b, _CMP_LT_OQ);

@@ -9,6 +9,9 @@
 #include <simde/x86/avx512/blend.h>
 #include <simde/x86/avx512/cast.h>
 #include <simde/x86/avx512/cmp.h>
+#include <simde/x86/avx512/cvt.h>
+#include <simde/x86/avx512/dpbusd.h>
+#include <simde/x86/avx512/dpwssd.h>
 #include <simde/x86/avx512/extract.h>
 #include <simde/x86/avx512/fmadd.h>
 #include <simde/x86/avx512/insert.h>
@@ -82,9 +85,23 @@ static inline Vec vec_fma(Vec a, Vec b, Vec c) {
     return _mm512_fmadd_ps(a, b, c);
 }
 
+#ifdef HAS_DOT_QUADS
+static inline Vec vec_dot_pairs(Vec a, Vec b, Vec c) {
+    return (Vec)_mm512_dpwssd_epi32((__m512i)c, (__m512i)a, (__m512i)b);
+}
+
+static inline Vec vec_dot_quads(Vec a, Vec b, Vec c) {
+    return (Vec)_mm512_dpbusd_epi32((__m512i)c, (__m512i)a, (__m512i)b);
+}
+#else
 static inline Vec vec_dot_pairs(Vec a, Vec b, Vec c) {
     return (Vec)((VecBits)c + (VecBits)_mm512_madd_epi16((__m512i)a, (__m512i)b));
 }
+
+static inline Vec vec_load_byte_pairs(const void *from) {
+    return (Vec)_mm512_cvtepi8_epi16(_mm256_loadu_si256(from));
+}
+#endif
 
 static inline VecMask vec_less(Vec a, Vec b) {
     return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);

@@ -68,6 +68,15 @@ static inline Vec vec_dot_pairs(Vec a, Vec b, Vec c) {
     return (Vec)((VecBits)c + (VecBits)low + (VecBits)high);
 }
 
+// Widens two int8 for each lane to int16. A header that defines HAS_DOT_QUADS has vec_dot_quads in
+// place of this: vec_dot_pairs for four uint8 in `a` and four int8 in `b`.
+static inline Vec vec_load_byte_pairs(const void *from) {
+    int8_t bytes __attribute__((vector_size(2 * LANES)));
+    memcpy(&bytes, from, sizeof bytes);
+    typedef int16_t Pairs __attribute__((vector_size(sizeof(Vec))));
+    return (Vec) __builtin_convertvector(bytes, Pairs);
+}
+
 // Both are false for NaN.
 static inline VecMask vec_less(Vec a, Vec b) {
     return a < b;

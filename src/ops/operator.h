@@ -11,6 +11,11 @@
 // Operators that only plans use. They are never saved, and refused in a file.
 #define MACHINE_DOMAIN "sard.machine"
 
+// False for NULL.
+static inline bool node_is_machine(const Node *node, const char *op_type) {
+    return node && str_equal(node->domain, MACHINE_DOMAIN) && str_equal(node->op_type, op_type);
+}
+
 typedef struct OpHost OpHost;
 
 typedef struct {

@@ -13,10 +13,13 @@ static const Rule RULES[] = {
 // second one finds those, in a graph that has shrunk to a fraction.
 enum { SWEEPS = 2 };
 
-Status simplify_model(Model *model) {
+Status simplify_model(Model *model, RewriteRule fold) {
+    Rule rules[COUNT_OF(RULES)];
+    for (size_t i = 0; i < COUNT_OF(RULES); i++)
+        rules[i] = RULES[i].apply == fold_for_running ? (Rule){NULL, fold} : RULES[i];
     TRY(prune_model(model));
     for (int i = 0; i < SWEEPS; i++) {
-        TRY(sweep_model(model, RULES, COUNT_OF(RULES)));
+        TRY(sweep_model(model, rules, COUNT_OF(rules)));
         TRY(prune_model(model));
     }
     return OK;

@@ -112,8 +112,7 @@ static Status turn_elementwise(Sweep *sweep, Node *node) {
 // The FusedConv behind a value that only `reader` reads, if it has no activation yet; or NULL.
 static Node *open_convolution(const Value *value, const Node *reader) {
     Node *node = value ? value->producer : NULL;
-    bool open = node && str_equal(node->domain, MACHINE_DOMAIN) &&
-                str_equal(node->op_type, "FusedConv") && node->graph == reader->graph &&
+    bool open = node_is_machine(node, "FusedConv") && node->graph == reader->graph &&
                 value_sole_reader(value) == reader &&
                 span_is(node_string(node, "activation", ""), "none");
     return open ? node : NULL;

@@ -1,57 +1,23 @@
 #include "graph/builder.h"
+#include "ops/neural/integer_linear.h"
 #include "ops/operator.h"
+#include "passes/prune.h"
+#include "runtime/projection.h"
 #include "runtime/tune.h"
 
-enum { INPUT, RESIDUAL, WEIGHT, BIAS, MAX_GROUP = 4 };
+enum { INPUT, RESIDUAL, MAX_GROUP = MAX_INTEGER_PROJECTIONS };
 
-// A product and the nodes after it that its epilogue can do.
+// What the epilogue takes over besides the bias.
 typedef struct {
-    Value *input, *bias, *residual;
-    Weight weight;
     const char *activation;
-    Node *nodes[4];
-    int count;
-} Chain;
-
-static Value *chain_result(const Chain *chain) {
-    return chain->nodes[chain->count - 1]->outputs[0];
-}
-
-// The next node, if nothing else reads the result so far.
-static Node *chain_reader(const Chain *chain) {
-    Node *reader = value_sole_reader(chain_result(chain));
-    bool usable = reader && reader->graph == chain->nodes[0]->graph && node_output(reader, 0);
-    return usable ? reader : NULL;
-}
-
-static const Weight *float_constant(const Value *value, int rank) {
-    const Weight *weight = value_constant(value);
-    return weight && weight->type == TYPE_FLOAT32 && weight->rank == rank ? weight : NULL;
-}
-
-static bool is_bias(const Value *value, const Chain *chain) {
-    const Weight *bias = float_constant(value, 1);
-    return bias && bias->dims[0] == chain->weight.dims[1];
-}
-
-static bool start_chain(Node *node, Chain *chain) {
-    bool gemm = node_is(node, "Gemm");
-    const Weight *weight = float_constant(node_input(node, 1), 2);
-    if (!(gemm || node_is(node, "MatMul")) || !weight || !node_output(node, 0)) return false;
-    *chain = (Chain){.input = node->inputs[0], .weight = *weight, .nodes = {node}, .count = 1};
-    if (!gemm) return true;
-    if (node_int(node, "transB", 0)) chain->weight = weight_transposed(*weight);
-    chain->bias = node_input(node, 2);
-    return chain->input->fact.rank == 2 && !node_int(node, "transA", 0) &&
-           node_float(node, "alpha", 1) == 1 &&
-           (!chain->bias || (node_float(node, "beta", 1) == 1 && is_bias(chain->bias, chain)));
-}
+    Value *residual;
+} Ending;
 
 // The other operand, if the next node is an Add.
-static Value *next_addend(const Chain *chain) {
-    const Node *add = chain_reader(chain);
+static Value *next_addend(const Projection *p) {
+    const Node *add = projection_reader(p);
     if (!node_is(add, "Add")) return NULL;
-    return add->inputs[add->inputs[0] == chain_result(chain)];
+    return add->inputs[add->inputs[0] == projection_result(p)];
 }
 
 static const char *activation_of(const Node *node) {
@@ -62,89 +28,105 @@ static const char *activation_of(const Node *node) {
     return node_is(node, "Tanh") ? "tanh" : NULL;
 }
 
-static void absorb_reader(Chain *chain) {
-    Node *reader = chain_reader(chain);
-    chain->nodes[chain->count++] = reader;
-}
-
-static void extend_chain(Chain *chain) {
-    if (!chain->bias && is_bias(next_addend(chain), chain)) {
-        chain->bias = next_addend(chain);
-        absorb_reader(chain);
+static Ending absorb_ending(Projection *p) {
+    if (!p->bias && is_constant_vector(next_addend(p), p->weight.dims[1])) {
+        p->bias = next_addend(p);
+        projection_absorb_reader(p);
     }
-    chain->activation = activation_of(chain_reader(chain));
-    if (chain->activation) absorb_reader(chain);
-    Value *addend = next_addend(chain);
+    Ending ending = {activation_of(projection_reader(p))};
+    if (ending.activation) projection_absorb_reader(p);
+    Value *addend = next_addend(p);
     if (addend && addend->fact.type == TYPE_FLOAT32 &&
-        tensor_same_shape(&addend->fact, &chain_result(chain)->fact)) {
-        chain->residual = addend;
-        absorb_reader(chain);
+        tensor_same_shape(&addend->fact, &projection_result(p)->fact)) {
+        ending.residual = addend;
+        projection_absorb_reader(p);
     }
+    return ending;
 }
 
-static Status replace_chain(const Chain *chain) {
-    Builder builder = builder_before(chain->nodes[chain->count - 1]);
-    builder.scope = chain->nodes[0]->name;
-    Value *weight = emit_weight(&builder, NULL, chain->weight);
+static Status replace_projection(Projection *p) {
+    Ending ending = absorb_ending(p);
+    Builder builder = builder_before(p->nodes[p->count - 1]);
+    builder.scope = p->nodes[0]->name;
+    Value *weight = emit_weight(&builder, NULL, p->weight);
+    Attribute activation =
+        STRING_ATTR("activation", ending.activation ? ending.activation : "none");
     Node *linear =
-        emit_node(&builder, MACHINE_DOMAIN, "Linear",
-                  VALUES(chain->input, chain->residual, weight, chain->bias), 1,
-                  ATTRS(STRING_ATTR("activation", chain->activation ? chain->activation : "none")));
+        p->is_integer
+            ? emit_node(&builder, MACHINE_DOMAIN, "IntegerLinear",
+                        VALUES(p->input, ending.residual, p->shift, p->scale, weight, p->bias,
+                               p->weight_scale, p->weight_zero),
+                        1, ATTRS(activation, INT_ATTR("rotate", p->rotates)))
+            : emit_node(&builder, MACHINE_DOMAIN, "Linear",
+                        VALUES(p->input, ending.residual, weight, p->bias), 1, ATTRS(activation));
     TRY(builder.status);
-    linear->outputs[0]->fact = chain_result(chain)->fact;
-    TRY(value_replace(chain_result(chain), linear->outputs[0]));
-    for (int i = chain->count - 1; i >= 0; i--) node_remove(chain->nodes[i]);
+    linear->outputs[0]->fact = projection_result(p)->fact;
+    TRY(value_replace(projection_result(p), linear->outputs[0]));
+    for (int i = p->count - 1; i >= 0; i--) node_remove(p->nodes[i]);
     return OK;
 }
 
-static Status fuse_graph(Graph *graph, void *unused) {
-    (void)unused;
+static Status fuse_graph(Graph *graph, void *precision) {
     for (Node *node = graph->first; node;) {
-        Chain chain;
+        Projection projection;
         Node *previous = node->previous;
-        if (!start_chain(node, &chain)) {
+        if (!find_projection(node, *(const Precision *)precision, &projection)) {
             node = node->next;
             continue;
         }
-        extend_chain(&chain);
-        TRY(replace_chain(&chain));
+        TRY(replace_projection(&projection));
         node = previous ? previous->next : graph->first;
     }
     return OK;
 }
 
-Status fuse_linears(Model *model) {
-    return graph_walk(model->graph, fuse_graph, NULL);
+Status fuse_linears(Model *model, Precision precision) {
+    TRY(graph_walk(model->graph, fuse_graph, &precision));
+    return prune_model(model);
+}
+
+// ---- Grouping
+
+int linear_shared_inputs(const Node *node) {
+    if (node_is_machine(node, "IntegerLinear")) return INTEGER_WEIGHT;
+    return node_is_machine(node, "Linear") ? RESIDUAL + 1 : 0;
 }
 
 static bool is_lone_linear(const Node *node) {
-    return str_equal(node->domain, MACHINE_DOMAIN) && str_equal(node->op_type, "Linear") &&
-           node->output_count == 1 && !node->inputs[RESIDUAL];
+    return linear_shared_inputs(node) && node->output_count == 1 && !node->inputs[RESIDUAL];
 }
 
 static bool can_join(const Node *first, const Node *other) {
-    return other != first && other->graph == first->graph && is_lone_linear(other) &&
-           other->inputs[INPUT] == first->inputs[INPUT] &&
+    int shared = linear_shared_inputs(first);
+    if (other == first || other->graph != first->graph || !is_lone_linear(other) ||
+        linear_shared_inputs(other) != shared)
+        return false;
+    for (int i = 0; i < shared; i++)
+        if (other->inputs[i] != first->inputs[i]) return false;
+    return other->inputs[shared]->weight->type == first->inputs[shared]->weight->type &&
+           node_int(first, "rotate", 0) == node_int(other, "rotate", 0) &&
            span_equal(node_string(first, "activation", ""), node_string(other, "activation", ""));
 }
 
-// `first` comes before the others, and all their other inputs are constants.
+// `first` comes before the others, and the inputs that they do not share are constants.
 static Status group_with_siblings(Node *first) {
     Node *members[MAX_GROUP] = {first};
     int count = 1;
     for (const Use *use = first->inputs[INPUT]->uses; use && count < MAX_GROUP; use = use->next)
         if (use->index == INPUT && can_join(first, use->node)) members[count++] = use->node;
     if (count == 1) return OK;
-    Value *inputs[WEIGHT + 2 * MAX_GROUP] = {first->inputs[INPUT]};
-    for (int i = 0; i < count; i++) {
-        inputs[WEIGHT + 2 * i] = members[i]->inputs[WEIGHT];
-        inputs[BIAS + 2 * i] = node_input(members[i], BIAS);
-    }
+    int shared = linear_shared_inputs(first);
+    int each = node_is_machine(first, "Linear") ? 2 : INTEGER_INPUTS_EACH;
+    Value *inputs[MAX_GROUP * INTEGER_INPUTS];
+    size_t input_count = 0;
+    for (int i = 0; i < count; i++)
+        for (int j = i ? shared : 0; j < shared + each; j++)
+            inputs[input_count++] = node_input(members[i], j);
     Builder builder = builder_before(first);
     builder.scope = first->name;
-    Node *group = emit_node(&builder, MACHINE_DOMAIN, "Linear",
-                            (ValueList){inputs, (size_t)(WEIGHT + 2 * count)}, count,
-                            (AttributeList){first->attributes, (size_t)first->attribute_count});
+    Node *group =
+        emit_node(&builder, MACHINE_DOMAIN, first->op_type, (ValueList){inputs, input_count}, count,
+                  (AttributeList){first->attributes, (size_t)first->attribute_count});
     TRY(builder.status);
     for (int i = count - 1; i >= 0; i--) {
         TRY(value_replace(members[i]->outputs[0], group->outputs[i]));

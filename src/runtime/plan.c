@@ -4,7 +4,6 @@
 #include "passes/expand.h"
 #include "passes/inline.h"
 #include "passes/prune.h"
-#include "passes/simplify.h"
 #include "runtime/fuse_convolution.h"
 #include "runtime/schedule.h"
 #include "runtime/support.h"
@@ -35,9 +34,12 @@ static Status make_runnable(Model *model, const PlanOptions *options) {
 }
 
 static Status rewrite(Model *model, const PlanOptions *options) {
-    TRY(simplify_model(model));
+    TRY(simplify_quantized(model, options->precision));
     TRY(fuse_convolutions(model));
-    TRY(fuse_linears(model));
+    TRY(fuse_linears(model, options->precision));
+    bool folded;
+    TRY(fold_unused_bytes(model, &folded));
+    if (folded) TRY(fuse_linears(model, options->precision));
     TRY(skip_unread_rows(model, options->real_tokens_only));
     TRY(group_linears(model));
     TRY(reorder_caches_in_place(model));

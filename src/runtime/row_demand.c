@@ -1,6 +1,8 @@
 #include "runtime/row_demand.h"
 
+#include "kernels/kernels.h"
 #include "ops/operator.h"
+#include "runtime/tune.h"
 
 enum { QUERY, KEY, VALUE, MASK };
 
@@ -29,8 +31,13 @@ static bool works_on_last_axis(const Node *node) {
     return axis == -1 || axis == 2;
 }
 
+static bool rotates_whole_rows(const Node *node) {
+    Dim width = node_is_machine(node, "Rotate") ? node->inputs[0]->fact.dims[2] : 0;
+    return width > 0 && width % ROTATION_BLOCK == 0;
+}
+
 static bool is_row_wise(const RowDemand *analysis, const Node *node) {
-    if (str_equal(node->domain, MACHINE_DOMAIN) && str_equal(node->op_type, "Linear"))
+    if (linear_shared_inputs(node) || rotates_whole_rows(node))
         return row_demand_covers(analysis, node->inputs[0]);
     const Operator *op = operator_find(node);
     if (!(op && (op->flags & OP_ELEMENTWISE)) && !works_on_last_axis(node)) return false;

@@ -18,10 +18,6 @@ static Value *emit_machine(Builder *builder, const char *op_type, ValueList inpu
     return node ? node->outputs[0] : NULL;
 }
 
-static bool is_machine(const Node *node, const char *op_type) {
-    return node && str_equal(node->domain, MACHINE_DOMAIN) && str_equal(node->op_type, op_type);
-}
-
 // The first value to be packed is itself whole, and tells the batch size and the length.
 static void select_rows(Packer *packer, Value *padded) {
     Node *select = emit_node(&packer->builder, MACHINE_DOMAIN, "SelectRows",
@@ -34,13 +30,13 @@ static void select_rows(Packer *packer, Value *padded) {
 static Value *packed(Packer *packer, Value *value, Rows rows) {
     if (!packer->row_sets[rows]) select_rows(packer, value);
     Value *wanted = packer->row_sets[rows], *present = NULL;
-    if (is_machine(value->producer, "UnpackRows")) {
+    if (node_is_machine(value->producer, "UnpackRows")) {
         present = value->producer->inputs[1];
         value = value->producer->inputs[0];
         if (present == wanted) return value;
     }
     for (const Use *use = value->uses; use; use = use->next)
-        if (is_machine(use->node, "PackRows") && use->node->inputs[1] == wanted)
+        if (node_is_machine(use->node, "PackRows") && use->node->inputs[1] == wanted)
             return use->node->outputs[0];
     return emit_machine(&packer->builder, "PackRows", VALUES(value, wanted, present), NO_ATTRS);
 }
@@ -63,8 +59,7 @@ static Value *rebuild_row_wise(Packer *packer, const Node *node, Rows rows) {
     }
     for (int i = 0; i < node->input_count; i++) {
         Value *input = node->inputs[i];
-        bool is_matrix = is_machine(node, "Linear") && i >= 2;
-        bool has_rows = !is_matrix && row_demand_covers(&packer->analysis, input);
+        bool has_rows = row_demand_covers(&packer->analysis, input);
         inputs[i] = has_rows ? packed(packer, input, rows) : input;
     }
     Node *copy = emit_node(&packer->builder, node->domain, node->op_type,
@@ -112,7 +107,7 @@ Status skip_unread_rows(Model *model, bool real_tokens_only) {
         Rows rows = row_demand_of(&packer.analysis, node);
         if (rows != ROWS_ALL)
             TRY(rebuild(&packer, node, rows));
-        else if (reads_first_rows(node) && is_machine(node->inputs[0]->producer, "UnpackRows"))
+        else if (reads_first_rows(node) && node_is_machine(node->inputs[0]->producer, "UnpackRows"))
             TRY(shorten_input(&packer, node));
     }
     return graph_sort(model->graph); // the mask may have come after the first packed node

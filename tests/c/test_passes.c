@@ -3,6 +3,7 @@
 #include "passes/infer.h"
 #include "passes/match.h"
 #include "passes/prune.h"
+#include "passes/rules/rules.h"
 #include "passes/simplify.h"
 #include "support/testing.h"
 
@@ -64,7 +65,7 @@ TEST(a_failing_rule_leaves_the_fact_unknown) {
     Builder b = start(&model);
     Value *sum = binary(&b, "Add", hidden(&b, "x"), emit_ints(&b, INTS(1, 2, 3)));
     finish(&b, sum);
-    assert_ok(simplify_model(model));
+    assert_ok(simplify_model(model, fold_for_running));
     assert_int_equal(sum->fact.rank, RANK_UNKNOWN);
     assert_int_equal(count_nodes(model, "Add"), 1);
 }

@@ -152,7 +152,7 @@ TEST(integer_sums_are_exact) {
             panels[i] = i % 5 ? (int16_t)random_bits(&seed) : INT16_MIN;
         Product product = {(float *)left, sizes.depth,  {.panels = (float *)panels},
                            sizes.columns, (float *)out, sizes.columns};
-        run(table, 2, (Products){&product, 1, sizes.rows, sizes.depth, ARITHMETIC_INT16_PAIRS});
+        run(table, 2, (Products){&product, 1, sizes.rows, sizes.depth, ARITHMETIC_INT16});
         for (size_t i = 0; i < sizes.rows * sizes.columns; i++) {
             size_t row = i / sizes.columns, j = i % sizes.columns;
             int64_t sum = 0;

@@ -29,7 +29,7 @@ def instruction_sets():
         command = [BUILD / "sard", "--version"]
         return subprocess.run(command, env={"SARD_ISA": name}, capture_output=True).returncode == 0
 
-    return [name for name in ("avx512", "avx2", "plain") if works(name)]
+    return [name for name in ("avx512_vnni", "avx512", "avx_vnni", "avx2", "plain") if works(name)]
 
 
 def cases(name, parent=MODELS):

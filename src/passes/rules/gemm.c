@@ -4,8 +4,8 @@
 
 enum { X, FLAT, WEIGHT, PRODUCT };
 
-static const Pattern FLATTENED_GEMM[] = PATTERN(OP(
-    "Reshape", NAMED(PRODUCT, OP("Gemm", NAMED(FLAT, OP("Reshape", ANY(X))), CONSTANT(WEIGHT)))));
+static const Pattern FLATTENED_GEMM[] = PATTERN(
+    OP("Reshape", NAMED(PRODUCT, OP("Gemm", NAMED(FLAT, OP("Reshape", ANY(X))), ANY(WEIGHT)))));
 
 Status unflatten_gemm(Sweep *sweep, Node *node) {
     Match match;
@@ -14,7 +14,9 @@ Status unflatten_gemm(Sweep *sweep, Node *node) {
     const Node *gemm = match.values[PRODUCT]->producer;
     Value *bias = node_input(gemm, 2);
     int rank = x->fact.rank;
-    if (rank < 2 || !fact_is_float(result, rank) || !restores_leading_dims(node, x, rank - 1) ||
+    bool is_stored = value_constant(weight) || node_is(weight->producer, "DequantizeLinear");
+    if (!is_stored || rank < 2 || !fact_is_float(result, rank) ||
+        !restores_leading_dims(node, x, rank - 1) ||
         !dims_provably_equal(fact_dim(x, -1), fact_dim(match.values[FLAT], 1)) ||
         node_int(gemm, "transA", 0) || node_float(gemm, "alpha", 1) != 1 ||
         (bias && (bias->fact.rank > 1 || node_float(gemm, "beta", 1) != 1)))

@@ -1,0 +1,226 @@
+// The two sides of an integer product, on their way to the tiles.
+
+// ---- Conditioning
+
+// Exchanges each lane with the one whose number differs in the bit `distance`.
+INLINE Vec swap_lanes(Vec v, size_t distance) {
+    Vec swapped;
+    UNROLL
+    for (size_t i = 0; i < LANES; i++) swapped[i] = v[i ^ distance];
+    return swapped;
+}
+
+// Six stages of sums and differences, nearest neighbours first whatever the vector width.
+INLINE void rotate_block(Vec block[ROTATION_BLOCK / LANES]) {
+    enum { VECTORS = ROTATION_BLOCK / LANES };
+    UNROLL
+    for (size_t stage = 0; stage < 6; stage++) {
+        size_t distance = (size_t)1 << stage, apart = distance / LANES;
+        Vec signs;
+        UNROLL
+        for (size_t i = 0; i < LANES; i++) signs[i] = i & distance ? -1 : 1;
+        UNROLL
+        for (size_t v = 0; v < VECTORS; v++) {
+            Vec low = block[v];
+            if (apart == 0) {
+                block[v] = vec_fma(low, signs, swap_lanes(low, distance));
+            } else if (!(v & apart)) {
+                block[v] = low + block[v + apart];
+                block[v + apart] = low - block[v + apart];
+            }
+        }
+    }
+}
+
+INLINE Vec balanced(const float *x, Conditioning how, size_t first, size_t count) {
+    Vec v = load_some(x + first, count);
+    if (how.shift) v -= load_some(how.shift + first, count);
+    return how.scale ? v * load_some(how.scale + first, count) : v;
+}
+
+static void condition(const float *x, float *y, size_t count, const Conditioning *conditioning) {
+    const Conditioning how = *conditioning;
+    for (size_t i = 0; !how.rotates && i < count; i += LANES) {
+        size_t some = MIN(count - i, LANES);
+        store_some(y + i, balanced(x, how, i, some), some);
+    }
+    for (size_t i = 0; how.rotates && i < count; i += ROTATION_BLOCK) {
+        Vec block[ROTATION_BLOCK / LANES];
+        UNROLL
+        for (size_t v = 0; v < COUNT_OF(block); v++)
+            block[v] = balanced(x, how, i + v * LANES, LANES) * 0.125F;
+        rotate_block(block);
+        UNROLL
+        for (size_t v = 0; v < COUNT_OF(block); v++) vec_store(y + i + v * LANES, block[v]);
+    }
+}
+
+// ---- Floats
+
+// The tiles read pairs of these as floats.
+typedef uint16_t __attribute__((may_alias)) Half;
+
+// Two vectors of this length have a dot product below 2^31, with room for their rounding.
+#define INT16_NORM 46000.0F
+// A smaller magnitude would have no finite inverse.
+#define LEAST_MAGNITUDE 0x1p-100F
+
+// Magnitudes order as their bits do, and NaN lies above all.
+INLINE Vec larger_magnitude(Vec top, Vec x) {
+    VecInts bits = (VecInts)vec_abs(x), larger = bits > (VecInts)top;
+    return (Vec)((larger & bits) | (~larger & (VecInts)top));
+}
+
+INLINE float largest_magnitude(const float *x, size_t count) {
+    int32_t top = 0;
+    for (size_t i = 0; i < count; i++) {
+        int32_t bits;
+        memcpy(&bits, x + i, sizeof bits);
+        top = MAX(top, bits & INT32_MAX);
+    }
+    float magnitude;
+    memcpy(&magnitude, &top, sizeof magnitude);
+    return magnitude;
+}
+
+// The level of the largest of some numbers, from the sum of their squares relative to it.
+INLINE float top_int16_level(float relative_squares) {
+    return INT16_NORM /
+           sqrtf(MAX(relative_squares, INT16_NORM * INT16_NORM / INT16_MAX / INT16_MAX));
+}
+
+INLINE float sum_scaled_squares(const float *x, size_t count, float factor) {
+    Vec sums[2] = {0};
+    size_t i = 0;
+    for (; i + 2 * LANES <= count; i += 2 * LANES) {
+        Vec low = vec_load(x + i) * factor, high = vec_load(x + i + LANES) * factor;
+        sums[0] = vec_fma(low, low, sums[0]);
+        sums[1] = vec_fma(high, high, sums[1]);
+    }
+    float sum = vec_sum(sums[0] + sums[1]);
+    for (; i < count; i++) sum += x[i] * factor * (x[i] * factor);
+    return sum;
+}
+
+// The nearest integer, in the low 16 bits.
+INLINE uint32_t level_bits(float x) {
+    float rounded = x + ROUNDER;
+    uint32_t bits;
+    memcpy(&bits, &rounded, sizeof bits);
+    return bits;
+}
+
+static RowScale narrow_row(Arithmetic arithmetic, const float *restrict x, size_t count,
+                           float *restrict row) {
+    float top = largest_magnitude(x, count), level = INT8_MAX;
+    bool is_finite = top <= FLT_MAX;
+    top = MAX(top, LEAST_MAGNITUDE);
+    if (arithmetic == ARITHMETIC_INT16)
+        level = top_int16_level(sum_scaled_squares(x, count, 1 / top));
+    float factor = level / top;
+    RowScale result = {.scale = is_finite ? top / level : NAN};
+    if (arithmetic == ARITHMETIC_INT8 && BYTE_GROUP == 4) {
+        uint8_t *levels = (uint8_t *)row;
+        for (size_t i = 0; i < count; i++) levels[i] = (uint8_t)(level_bits(x[i] * factor) + 128);
+        for (size_t i = count; i % 4; i++) levels[i] = 0;
+        result.zero = 128;
+    } else {
+        Half *levels = (Half *)row;
+        for (size_t i = 0; i < count; i++) levels[i] = (Half)level_bits(x[i] * factor);
+        if (count % 2) levels[count] = 0;
+    }
+    return result;
+}
+
+// One column of vectors of a panel.
+INLINE void narrow_strip(const float *strip, size_t depth, float *narrow, float *scales) {
+    Vec top = vec_splat(LEAST_MAGNITUDE), squares = vec_zero(), factor;
+    for (size_t k = 0; k < depth; k++)
+        top = larger_magnitude(top, vec_load(strip + k * PANEL_WIDTH));
+    Vec inverse = 1 / top;
+    for (size_t k = 0; k < depth; k++) {
+        Vec relative = vec_load(strip + k * PANEL_WIDTH) * inverse;
+        squares = vec_fma(relative, relative, squares);
+    }
+    for (size_t i = 0; i < LANES; i++) {
+        float level = top_int16_level(squares[i]);
+        factor[i] = level / top[i];
+        scales[i] = top[i] <= FLT_MAX ? top[i] / level : NAN;
+    }
+    for (size_t k = 0; k < depth; k += 2) {
+        VecBits low = (VecBits)(vec_load(strip + k * PANEL_WIDTH) * factor + ROUNDER);
+        VecBits high = (VecBits)(vec_load(strip + (k + 1) * PANEL_WIDTH) * factor + ROUNDER);
+        vec_store(narrow + k / 2 * PANEL_WIDTH, (Vec)((low & UINT16_MAX) | high << 16));
+    }
+}
+
+static void narrow_panel(const float *panel, size_t depth, float *narrow, float *scales) {
+    for (size_t j = 0; j < PANEL_WIDTH; j += LANES)
+        narrow_strip(panel + j, depth, narrow + j, scales + j);
+}
+
+// ---- Bytes
+
+static RowScale copy_byte_row(const uint8_t *restrict x, bool is_signed, int zero, size_t count,
+                              float *restrict row) {
+    // Flipping the top bit adds 128 to an int8.
+    const uint8_t flip = is_signed ? 0x80 : 0;
+    zero += flip;
+    uint32_t total = 0;
+    for (size_t i = 0; i < count; i++) total += x[i] ^ flip;
+    RowScale result = {.total = total - (uint32_t)count * (uint32_t)zero};
+    if (BYTE_GROUP == 4) {
+        uint8_t *levels = (uint8_t *)row;
+        for (size_t i = 0; i < count; i++) levels[i] = x[i] ^ flip;
+        for (size_t i = count; i % 4; i++) levels[i] = 0;
+        result.zero = zero;
+    } else {
+        Half *levels = (Half *)row;
+        for (size_t i = 0; i < count; i++) levels[i] = (Half)((x[i] ^ flip) - zero);
+        if (count % 2) levels[count] = 0;
+    }
+    return result;
+}
+
+// One row of a panel. Constant sizes and strides turn it into a few shuffles.
+INLINE void interleave(const uint8_t *restrict from, size_t row_stride, size_t column_stride,
+                       size_t depth, size_t columns, uint8_t flip, uint8_t *restrict to) {
+    for (size_t j = 0; j < columns; j++) {
+        UNROLL
+        for (size_t k = 0; k < BYTE_GROUP; k++)
+            to[j * BYTE_GROUP + k] =
+                k < depth ? from[k * row_stride + j * column_stride] ^ flip : 0;
+    }
+}
+
+static void total_columns(const int8_t *panel, size_t steps, uint32_t *restrict totals) {
+    memset(totals, 0, PANEL_WIDTH * sizeof *totals);
+    for (size_t step = 0; step < steps; step++, panel += PANEL_WIDTH * BYTE_GROUP)
+        for (size_t j = 0; j < PANEL_WIDTH; j++)
+            for (size_t k = 0; k < BYTE_GROUP; k++)
+                totals[j] += (uint32_t)panel[j * BYTE_GROUP + k];
+}
+
+static void pack_bytes(const ByteMatrix *matrix, float *panels, size_t panel_stride,
+                       uint32_t *totals) {
+    const ByteMatrix m = *matrix;
+    const uint8_t flip = m.is_signed ? 0 : 0x80;
+    for (size_t k = 0; k < m.depth; k += BYTE_GROUP)
+        for (size_t j = 0; j < m.columns; j += PANEL_WIDTH) {
+            const uint8_t *from = m.data + k * m.row_stride + j * m.column_stride;
+            uint8_t *to = (uint8_t *)(panels + j / PANEL_WIDTH * panel_stride) + k * PANEL_WIDTH;
+            size_t depth = MIN(m.depth - k, BYTE_GROUP), columns = MIN(m.columns - j, PANEL_WIDTH);
+            bool is_whole = depth == BYTE_GROUP && columns == PANEL_WIDTH;
+            if (is_whole && m.column_stride == 1) {
+                interleave(from, m.row_stride, 1, BYTE_GROUP, PANEL_WIDTH, flip, to);
+            } else if (is_whole && m.row_stride == 1) {
+                interleave(from, 1, m.column_stride, BYTE_GROUP, PANEL_WIDTH, flip, to);
+            } else {
+                memset(to, 0, PANEL_WIDTH * BYTE_GROUP);
+                interleave(from, m.row_stride, m.column_stride, depth, columns, flip, to);
+            }
+        }
+    for (size_t j = 0; BYTE_GROUP == 4 && j < m.columns; j += PANEL_WIDTH)
+        total_columns((const int8_t *)(panels + j / PANEL_WIDTH * panel_stride),
+                      ceil_div(m.depth, BYTE_GROUP), totals + j);
+}

@@ -1,0 +1,141 @@
+// IntegerLinear, and the Rotate that stands alone where no product takes it over.
+#include "ops/neural/integer_linear.h"
+
+#include "ops/neural/integer_sides.h"
+#include "ops/neural/matmul.h"
+
+typedef struct {
+    Activation activation;
+    bool rotates;
+} Params;
+
+static Status parse(const Node *node, void *params) {
+    Params *how = params;
+    for (int i = 0; i < node->output_count; i++)
+        if (!node_input(node, INTEGER_WEIGHT + i * INTEGER_INPUTS_EACH))
+            return fail(ERR_INVALID, "output %d has no weight", i);
+    how->rotates = node_int(node, "rotate", 0) != 0;
+    return parse_activation(node, &how->activation);
+}
+
+// The planner has checked the constants against each other.
+static Status shape(OpCall *call) {
+    const Tensor *x = call->inputs[INTEGER_X], *residual = op_input(call, INTEGER_RESIDUAL);
+    const Tensor *first = call->inputs[INTEGER_WEIGHT];
+    bool takes_bytes = type_in(first->type, TYPES_BYTE) && x->type != TYPE_FLOAT32;
+    TRY(require_type(x, takes_bytes ? TYPES_BYTE : TYPE_SET(TYPE_FLOAT32), "the left side"));
+    if (takes_bytes) TRY(require_zero_point(op_input(call, INTEGER_SHIFT), x, 1));
+    for (int i = 0; i < call->output_count; i++) {
+        Tensor *y = &call->outputs[i];
+        TRY(describe_matmul(x, call->inputs[INTEGER_WEIGHT + i * INTEGER_INPUTS_EACH], TYPE_FLOAT32,
+                            y));
+        if (residual) TRY(require_broadcasts_to(residual, y, "the residual"));
+    }
+    return OK;
+}
+
+static IntegerRows describe_rows(const OpCall *call) {
+    const Tensor *x = call->inputs[INTEGER_X], *zero = op_input(call, INTEGER_SHIFT);
+    const float *scale = input_floats(call, INTEGER_SCALE);
+    IntegerRows rows = {dims_product(x->dims, 0, x->rank - 1), x->data, x->type};
+    if (x->type == TYPE_FLOAT32) {
+        rows.conditioning = (Conditioning){input_floats(call, INTEGER_SHIFT), scale,
+                                           ((const Params *)call->params)->rotates};
+    } else {
+        rows.scale = *scale;
+        if (zero) rows.zeros = zero->data, rows.zero_count = 1;
+    }
+    return rows;
+}
+
+static Status prepare_product(OpCall *call, int index, IntegerShape side, const IntegerLeft *left,
+                              Product *product) {
+    const Tensor *y = &call->outputs[index], *residual = op_input(call, INTEGER_RESIDUAL);
+    int offset = index * INTEGER_INPUTS_EACH;
+    Weight weight = op_view(call, offset + INTEGER_WEIGHT);
+    Matrix matrix = matrix_of(&weight);
+    side.columns = (size_t)weight.dims[1];
+    Constant *constant = call->constants ? call->constants[offset + INTEGER_WEIGHT] : NULL;
+    const float *packed;
+    TRY(pack_integers(call, &side, &matrix, constant, &(float *){NULL}, &packed));
+    *product = integer_product(&side, left, packed, y->data);
+    Epilogue *epilogue = &product->epilogue;
+    epilogue->bias = input_floats(call, offset + INTEGER_BIAS);
+    epilogue->activation = ((const Params *)call->params)->activation;
+    epilogue->residual_stride = side.columns;
+    if (residual)
+        TRY_ALLOC(epilogue->residual = broadcast_floats(call, residual, y->rank, y->dims));
+    if (side.arithmetic == ARITHMETIC_INT16) return OK;
+    const Tensor *scale = call->inputs[offset + INTEGER_WEIGHT_SCALE];
+    TRY_ALLOC(epilogue->scale = broadcast_floats(call, scale, 1, &weight.dims[1]));
+    return column_zeros(call, weight.type, op_input(call, offset + INTEGER_WEIGHT_ZERO),
+                        side.columns, &epilogue->integers.zeros);
+}
+
+static Status run(OpCall *call) {
+    const Tensor *first = call->inputs[INTEGER_WEIGHT];
+    IntegerShape side = {kernels(),
+                         first->type == TYPE_FLOAT32 ? ARITHMETIC_INT16 : ARITHMETIC_INT8,
+                         (size_t)first->dims[0]};
+    IntegerRows rows = describe_rows(call);
+    float *scratch =
+        op_scratch(call, integer_left_scratch_count(&side, rows.rows, call->team), sizeof *scratch);
+    TRY_ALLOC(scratch);
+    IntegerLeft left = integer_left(&side, call->team, &rows, scratch);
+    Product products[MAX_INTEGER_PROJECTIONS];
+    for (int i = 0; i < call->output_count; i++)
+        TRY(prepare_product(call, i, side, &left, &products[i]));
+    Products job = {products, (size_t)call->output_count, rows.rows, integer_steps(&side),
+                    side.arithmetic};
+    products_run(side.table, call->team, &job, NULL);
+    return OK;
+}
+
+const Operator OP_INTEGER_LINEAR = {
+    .name = "IntegerLinear",
+    .domain = MACHINE_DOMAIN,
+    .since = 1,
+    .min_inputs = 1,
+    .max_inputs = INTEGER_WEIGHT + MAX_INTEGER_PROJECTIONS * INTEGER_INPUTS_EACH,
+    .max_outputs = MAX_INTEGER_PROJECTIONS,
+    .view_inputs = 0x11110, // the weights
+    .params_size = sizeof(Params),
+    .parse = parse,
+    .shape = shape,
+    .run = run,
+};
+
+// ---- Rotate(x): each block of 64 elements times the normalised Hadamard matrix
+
+static Status shape_rotate(OpCall *call) {
+    const Tensor *x = call->inputs[0];
+    TRY(require_type(x, TYPE_SET(TYPE_FLOAT32), "the input"));
+    if (tensor_is_sized(x) && tensor_count(x) % ROTATION_BLOCK)
+        return fail(ERR_INVALID, "shape %s cannot be cut into rows of %d", shape_text(x).text,
+                    ROTATION_BLOCK);
+    return shape_like_input(call);
+}
+
+static void rotate_range(void *context, size_t begin, size_t end, int thread) {
+    (void)thread;
+    const OpCall *call = context;
+    kernels()->condition(input_floats(call, 0) + begin, (float *)call->outputs[0].data + begin,
+                         end - begin, &(Conditioning){.rotates = true});
+}
+
+static Status run_rotate(OpCall *call) {
+    team_for_ranges(call->team, tensor_count(call->inputs[0]),
+                    rows_per_task(ROTATION_BLOCK) * ROTATION_BLOCK, rotate_range, call);
+    return OK;
+}
+
+const Operator OP_ROTATE = {
+    .name = "Rotate",
+    .domain = MACHINE_DOMAIN,
+    .since = 1,
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .max_outputs = 1,
+    .shape = shape_rotate,
+    .run = run_rotate,
+};
