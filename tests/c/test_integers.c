@@ -1,0 +1,221 @@
+// Integer products against 64-bit sums, and their conditioning against double precision.
+#include <math.h>
+
+#include "kernels/integers.h"
+#include "support/numbers.h"
+
+typedef struct {
+    size_t rows, depth, columns;
+} Sizes;
+
+static const Sizes SIZES[] = {
+    {1, 1, 1},   {2, 0, 5},    {2, 3, 7},     {6, 64, 64},
+    {7, 33, 47}, {13, 6, 130}, {3, 4201, 18}, {200, 9, 23},
+};
+
+static float *floats_of_scratch(Arena *arena, size_t count) {
+    return poisoned_scratch(arena, count * sizeof(float));
+}
+
+// Returns the product of the two sides, for the caller to finish and to run.
+static Product prepare(Arena *arena, Team *team, const IntegerShape *shape, const IntegerRows *rows,
+                       Matrix matrix) {
+    float *packed = guarded_bytes(arena, integer_packed_count(shape) * sizeof(float));
+    integer_pack(shape, team, &matrix, packed,
+                 floats_of_scratch(arena, integer_pack_scratch_count(shape, team)));
+    float *scratch = floats_of_scratch(arena, integer_left_scratch_count(shape, rows->rows, team));
+    IntegerLeft left = integer_left(shape, team, rows, scratch);
+    return integer_product(shape, &left, packed,
+                           guarded_bytes(arena, rows->rows * shape->columns * sizeof(float)));
+}
+
+static void run(Team *team, const IntegerShape *shape, size_t rows, const Product *product) {
+    products_run(shape->table, team,
+                 &(Products){product, 1, rows, integer_steps(shape), shape->arithmetic}, NULL);
+}
+
+static void release_team(Team **team) {
+    team_free(*team);
+}
+
+// The extremes of int8 and uint8, for two thirds.
+static uint8_t *random_bytes(Arena *arena, size_t count, uint64_t *seed) {
+    static const uint8_t EXTREMES[] = {0, 0x7f, 0x80, 0xff};
+    uint8_t *bytes = guarded_bytes(arena, count);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits = random_bits(seed);
+        bytes[i] = bits % 3 ? EXTREMES[bits >> 8 & 3] : (uint8_t)(bits >> 16);
+    }
+    return bytes;
+}
+
+static Matrix matrix_over(const void *data, DataType type, Sizes sizes, bool by_columns) {
+    return (Matrix){data, type, by_columns ? 1 : sizes.columns, by_columns ? sizes.depth : 1};
+}
+
+static void check_byte_sums(const Kernels *table, Sizes sizes, const IntegerRows *rows,
+                            Matrix right, const uint8_t *right_zeros) {
+    SCOPED_ARENA Arena arena = {0};
+    SCOPED(release_team) Team *team = NULL;
+    assert_ok(team_create(1 + (int)(sizes.columns % 3), &team));
+    IntegerShape shape = {table, ARITHMETIC_INT8, sizes.depth, sizes.columns};
+    Product product = prepare(&arena, team, &shape, rows, right);
+    uint32_t *zeros = guarded_bytes(&arena, sizes.columns * sizeof *zeros);
+    for (size_t j = 0; j < sizes.columns; j++)
+        zeros[j] =
+            (uint32_t)(byte_at(right_zeros, right.type, j) - 128 * (right.type == TYPE_UINT8));
+    product.epilogue.integers.zeros = zeros;
+    product.epilogue.integers.stays_integer = true;
+    run(team, &shape, sizes.rows, &product);
+    for (size_t i = 0; i < sizes.rows * sizes.columns; i++) {
+        size_t row = i / sizes.columns, j = i % sizes.columns;
+        int64_t sum = 0, zero = byte_at(rows->zeros, rows->type, row);
+        for (size_t k = 0; k < sizes.depth; k++)
+            sum +=
+                (byte_at(rows->data, rows->type, row * sizes.depth + k) - zero) *
+                (byte_at(right.data, right.type, k * right.row_stride + j * right.column_stride) -
+                 byte_at(right_zeros, right.type, j));
+        assert_int_equal(((const int32_t *)product.out)[i], sum);
+    }
+}
+
+TEST(byte_sums_are_exact_for_every_type_and_order) {
+    uint64_t seed = 1;
+    for (size_t i = 0; i < 8 * COUNT_OF(SIZES); i++) {
+        SCOPED_ARENA Arena arena = {0};
+        Sizes sizes = SIZES[i / 8];
+        IntegerRows rows = {sizes.rows, random_bytes(&arena, sizes.rows * sizes.depth, &seed),
+                            i & 1 ? TYPE_INT8 : TYPE_UINT8, .zero_count = sizes.rows};
+        rows.zeros = random_bytes(&arena, sizes.rows, &seed);
+        Matrix right = matrix_over(random_bytes(&arena, sizes.depth * sizes.columns, &seed),
+                                   i & 2 ? TYPE_INT8 : TYPE_UINT8, sizes, i & 4);
+        check_byte_sums(*state, sizes, &rows, right, random_bytes(&arena, sizes.columns, &seed));
+    }
+}
+
+TEST(the_largest_byte_sums_neither_saturate_nor_wrap) {
+    SCOPED_ARENA Arena arena = {0};
+    Sizes sizes = {2, MAX_INTEGER_DEPTH, 2};
+    uint8_t *bytes = guarded_bytes(&arena, 2 * sizes.depth), zeros[] = {0, UINT8_MAX};
+    memset(bytes, UINT8_MAX, sizes.depth);
+    memset(bytes + sizes.depth, 0, sizes.depth);
+    IntegerRows rows = {2, bytes, TYPE_UINT8, .zeros = zeros, .zero_count = 2};
+    check_byte_sums(*state, sizes, &rows, matrix_over(bytes, TYPE_UINT8, sizes, true), zeros);
+}
+
+// Rows of whole numbers that reach 127 lose nothing, so their products are exact.
+TEST(floats_are_quantized_row_by_row) {
+    uint64_t seed = 2;
+    for (size_t s = 0; s < COUNT_OF(SIZES); s++) {
+        SCOPED_ARENA Arena arena = {0};
+        Sizes sizes = SIZES[s];
+        float *x = guarded_floats(&arena, sizes.rows * sizes.depth, &seed);
+        for (size_t i = 0; i < sizes.rows * sizes.depth; i++) {
+            float level = i % sizes.depth % 5 ? x[i] * 127 : copysignf(127, x[i]);
+            x[i] = ldexpf(level, (int)(i / sizes.depth % 40) - 20);
+        }
+        const int8_t *w = (int8_t *)random_bytes(&arena, sizes.depth * sizes.columns, &seed);
+        IntegerShape shape = {*state, ARITHMETIC_INT8, sizes.depth, sizes.columns};
+        Product product = prepare(&arena, NULL, &shape, &(IntegerRows){sizes.rows, x, TYPE_FLOAT32},
+                                  matrix_over(w, TYPE_INT8, sizes, false));
+        run(NULL, &shape, sizes.rows, &product);
+        for (size_t i = 0; i < sizes.rows * sizes.columns; i++) {
+            size_t row = i / sizes.columns;
+            int exponent = (int)(row % 40) - 20;
+            int64_t sum = 0;
+            for (size_t k = 0; k < sizes.depth; k++)
+                sum += lrintf(ldexpf(x[row * sizes.depth + k], -exponent)) *
+                       w[k * sizes.columns + i % sizes.columns];
+            assert_near(product.out[i], ldexpf((float)sum, exponent), 0);
+        }
+    }
+}
+
+static void check_int16(const Kernels *table, Sizes sizes, const float *x, Matrix right) {
+    SCOPED_ARENA Arena arena = {0};
+    IntegerShape shape = {table, ARITHMETIC_INT16, sizes.depth, sizes.columns};
+    Product product =
+        prepare(&arena, NULL, &shape, &(IntegerRows){sizes.rows, x, TYPE_FLOAT32}, right);
+    run(NULL, &shape, sizes.rows, &product);
+    for (size_t i = 0; i < sizes.rows * sizes.columns; i++) {
+        const float *row = x + i / sizes.columns * sizes.depth;
+        const float *column = (const float *)right.data + i % sizes.columns * right.column_stride;
+        double sum = 0, row_squares = 0, column_squares = 0;
+        for (size_t k = 0; k < sizes.depth; k++) {
+            double a = row[k], b = column[k * right.row_stride];
+            sum += a * b, row_squares += a * a, column_squares += b * b;
+        }
+        // Each side is off by half a level in each element at most, of a norm of 32,767 at least.
+        assert_near(product.out[i], sum,
+                    sqrt(row_squares * column_squares * (double)sizes.depth) / INT16_MAX * 1.01);
+    }
+}
+
+TEST(int16_products_keep_their_error_bound) {
+    uint64_t seed = 3;
+    for (size_t i = 0; i < 2 * COUNT_OF(SIZES); i++) {
+        SCOPED_ARENA Arena arena = {0};
+        Sizes sizes = SIZES[i / 2];
+        const float *x = guarded_floats(&arena, sizes.rows * sizes.depth, &seed);
+        const float *w = guarded_floats(&arena, sizes.depth * sizes.columns, &seed);
+        check_int16(*state, sizes, x, matrix_over(w, TYPE_FLOAT32, sizes, i % 2));
+    }
+}
+
+// A vector times itself is the largest sum that its norm allows.
+TEST(int16_sums_never_overflow) {
+    static const size_t DEPTHS[] = {1, 2, 3, 771, 32500, MAX_INTEGER_DEPTH};
+    static const float MAGNITUDES[] = {0, 1e-15F, -1, 1e15F};
+    for (size_t i = 0; i < COUNT_OF(DEPTHS); i++) {
+        SCOPED_ARENA Arena arena = {0};
+        Sizes sizes = {COUNT_OF(MAGNITUDES), DEPTHS[i], COUNT_OF(MAGNITUDES)};
+        float *x = guarded_bytes(&arena, sizes.rows * sizes.depth * sizeof *x);
+        for (size_t k = 0; k < sizes.rows * sizes.depth; k++) x[k] = MAGNITUDES[k / sizes.depth];
+        check_int16(*state, sizes, x, matrix_over(x, TYPE_FLOAT32, sizes, true));
+    }
+}
+
+TEST(what_is_not_finite_spoils_its_own_row_or_column) {
+    SCOPED_ARENA Arena arena = {0};
+    const float x[] = {1, NAN, 2, 3, -INFINITY, 4};
+    IntegerShape shape = {*state, ARITHMETIC_INT16, 2, 3};
+    Product product = prepare(&arena, NULL, &shape, &(IntegerRows){3, x, TYPE_FLOAT32},
+                              (Matrix){x, TYPE_FLOAT32, 1, 2});
+    run(NULL, &shape, 3, &product);
+    for (size_t i = 0; i < 9; i++) assert_near(product.out[i], i == 4 ? 13 : NAN, 1e-3);
+}
+
+TEST(conditioning_shifts_scales_and_rotates) {
+    const Kernels *table = *state;
+    uint64_t seed = 4;
+    for (unsigned choice = 0; choice < 8; choice++) {
+        SCOPED_ARENA Arena arena = {0};
+        Conditioning how = {.rotates = choice & 1};
+        size_t block = how.rotates ? ROTATION_BLOCK : 1, count = how.rotates ? 3 * block : 37;
+        float *x = guarded_floats(&arena, count, &seed), *y = guarded_floats(&arena, count, &seed);
+        if (choice & 2) how.shift = guarded_floats(&arena, count, &seed);
+        if (choice & 4) how.scale = guarded_floats(&arena, count, &seed);
+        table->condition(x, y, count, &how);
+        for (size_t j = 0; j < count; j++) {
+            double sum = 0;
+            for (size_t k = j / block * block; k < (j / block + 1) * block; k++)
+                sum += ((double)x[k] - (how.shift ? how.shift[k] : 0)) *
+                       (how.scale ? how.scale[k] : 1) *
+                       (__builtin_parityl(j & k & (block - 1)) ? -1 : 1);
+            assert_near(y[j], sum / sqrt((double)block), 1e-6);
+        }
+    }
+}
+
+int main(void) {
+    struct CMUnitTest tests[] = {
+        cmocka_unit_test(byte_sums_are_exact_for_every_type_and_order),
+        cmocka_unit_test(the_largest_byte_sums_neither_saturate_nor_wrap),
+        cmocka_unit_test(floats_are_quantized_row_by_row),
+        cmocka_unit_test(int16_products_keep_their_error_bound),
+        cmocka_unit_test(int16_sums_never_overflow),
+        cmocka_unit_test(what_is_not_finite_spoils_its_own_row_or_column),
+        cmocka_unit_test(conditioning_shifts_scales_and_rotates),
+    };
+    return run_on_every_table(tests, COUNT_OF(tests));
+}
