@@ -28,7 +28,7 @@ typedef struct {
 
 static const Flag flags[] = {
     {"task", "NAME", STRING, AT(task), "the task, if not the one that the model was made for"},
-    {"precision", "NAME", STRING, AT(precision), "the arithmetic: float32"},
+    {"precision", "NAME", STRING, AT(precision), "the arithmetic: float32, int16 or int8"},
     {"revision", "NAME", STRING, AT(revision), "a branch, tag or commit of a hub model"},
     {"weights", "PATH", STRING, AT(weights), "take the weights from here"},
     {"config", "PATH", STRING, AT(config), "take config.json from here"},
@@ -79,6 +79,9 @@ static const Flag flags[] = {
     {"against", "MODEL", STRING, AT(against), "the reference: a model, or an .npz file"},
     {"rtol", "X", NUMBER, AT(rtol), "relative tolerance (default: 1e-3)"},
     {"atol", "X", NUMBER, AT(atol), "absolute tolerance (default: 1e-5 of the largest value)"},
+    {"quantize", NULL, SWITCH, AT(quantize), "store the weights in int8"},
+    {"max-error", "X", NUMBER, AT(max_error), "the budget of relative error (default: 0.03)"},
+    {"min-agreement", "X", NUMBER, AT(min_agreement), "the same for next tokens (default: 0.95)"},
 
     {"outputs", "A,B", LISTED, AT(outputs), "the outputs to compute"},
     {"no-rewrites", NULL, SWITCH, AT(no_rewrites), "run the nodes one by one, as written"},

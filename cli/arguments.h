@@ -45,6 +45,8 @@ typedef struct {
     Strings inputs, renames;
     const char *against;
     Number rtol, atol;
+    bool quantize;
+    Number max_error, min_agreement;
 
     Strings outputs, tensors, shapes;
     bool no_rewrites, one_at_a_time, profile, load;

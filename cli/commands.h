@@ -6,6 +6,7 @@
 void export_command(const Arguments *arguments);
 void verify_command(const Arguments *arguments);
 void optimize_command(const Arguments *arguments);
+void quantize_command(const Arguments *arguments);
 void text_command(const Arguments *arguments);
 void run_command(const Arguments *arguments);
 void inspect_command(const Arguments *arguments);

@@ -1,4 +1,4 @@
-// export, verify and optimize.
+// export, verify, optimize and quantize.
 #include <unistd.h>
 
 #include "commands.h"
@@ -8,7 +8,13 @@
 
 static bool sets_check(const Arguments *arguments) {
     return arguments->rtol.given || arguments->atol.given || arguments->input ||
-           arguments->columns.count;
+           arguments->columns.count || arguments->max_error.given || arguments->min_agreement.given;
+}
+
+// The library takes zero for its default.
+static double budget_share(Number number) {
+    if (number.given && number.value == 0) die(EXIT_WRONG_CALL, "an error budget must be above 0");
+    return number.value;
 }
 
 static sard_verify_options check_options(const Arguments *arguments) {
@@ -17,7 +23,9 @@ static sard_verify_options check_options(const Arguments *arguments) {
                                    .has_atol = arguments->atol.given,
                                    .rtol = arguments->rtol.value,
                                    .atol = arguments->atol.value,
-                                   .threads = (int)arguments->threads};
+                                   .threads = (int)arguments->threads,
+                                   .max_error = budget_share(arguments->max_error),
+                                   .min_agreement = budget_share(arguments->min_agreement)};
     if (!arguments->input && !arguments->columns.count) return options;
     sard_batch batch = read_all_texts(arguments, (Strings){0});
     options.texts = batch.texts;
@@ -44,6 +52,8 @@ static void finish(const Arguments *arguments, sard_status status, sard_report *
 static const char *find_destination(const Arguments *arguments) {
     limit_operands(arguments, arguments->output ? 0 : 1);
     const char *path = arguments->operands.count ? arguments->operands.items[0] : arguments->output;
+    if (!path && is_standard_stream(arguments->model))
+        die(EXIT_WRONG_CALL, "a model from standard input needs an OUTPUT");
     if (!path || !is_standard_stream(path)) return path;
     if (isatty(STDOUT_FILENO)) die(EXIT_WRONG_CALL, "a model cannot be written to a terminal");
     if (arguments->json) die(EXIT_WRONG_CALL, "a model on standard output comes with no report");
@@ -62,10 +72,9 @@ static bool is_plain_copy(const Arguments *arguments, const char *destination) {
            !sets_check(arguments);
 }
 
-void export_command(const Arguments *arguments) {
-    const char *path = find_destination(arguments);
-    if (!path) die(EXIT_WRONG_CALL, "export needs an OUTPUT; see sard export --help");
-    if (is_standard_stream(path) && sets_check(arguments))
+// `path` may be NULL when it quantizes.
+static void write_model(const Arguments *arguments, const char *path, bool quantizes) {
+    if (path && is_standard_stream(path) && (quantizes || sets_check(arguments)))
         die(EXIT_WRONG_CALL, "a model on standard output cannot be read back and checked");
     sard_verify_options checking = check_options(arguments);
     sard_export_options options = {.size = sizeof options,
@@ -83,7 +92,9 @@ void export_command(const Arguments *arguments) {
     sard_model *model = open_model(arguments, SARD_FOR_READING, arguments->task);
     sard_report *report = NULL;
     sard_status status;
-    if (is_plain_copy(arguments, path))
+    if (quantizes)
+        status = sard_quantize(model, path, &options, &report);
+    else if (is_plain_copy(arguments, path))
         status = is_standard_stream(path)
                      ? sard_model_save_stream(model, write_standard_output, NULL)
                      : sard_model_save(model, path);
@@ -92,6 +103,16 @@ void export_command(const Arguments *arguments) {
     else
         status = sard_export(model, path, &options, &report);
     finish(arguments, status, report, model);
+}
+
+void export_command(const Arguments *arguments) {
+    const char *path = find_destination(arguments);
+    if (!path) die(EXIT_WRONG_CALL, "export needs an OUTPUT; see sard export --help");
+    write_model(arguments, path, arguments->quantize);
+}
+
+void quantize_command(const Arguments *arguments) {
+    write_model(arguments, find_destination(arguments), true);
 }
 
 void verify_command(const Arguments *arguments) {
@@ -105,8 +126,6 @@ void verify_command(const Arguments *arguments) {
 
 void optimize_command(const Arguments *arguments) {
     const char *path = find_destination(arguments);
-    if (!path && is_standard_stream(arguments->model))
-        die(EXIT_WRONG_CALL, "a model from standard input needs an OUTPUT");
     sard_verify_options checking = check_options(arguments);
     sard_optimize_options options = {sizeof options, &checking};
     sard_model *model = open_model(arguments, SARD_FOR_READING, NULL);

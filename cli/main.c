@@ -9,11 +9,13 @@
     "max-new-tokens min-new-tokens max-length min-length num-beams length-penalty early-stopping " \
     "no-repeat-ngram-size repetition-penalty forced-bos-token-id forced-eos-token-id set "
 #define SAMPLING_FLAGS "do-sample temperature top-k top-p seed "
+#define BUDGET_FLAGS "max-error min-agreement "
 #define CHECK_FLAGS "rtol atol input column json " RUN_FLAGS MODEL_FLAGS
 
 static const Command commands[] = {
     {"export", "MODEL OUTPUT", "Write a model as an ONNX file or folder, and check it",
-     "task opset external-data inputs rename output search text " SEARCH_FLAGS CHECK_FLAGS,
+     "task opset external-data inputs rename output quantize " BUDGET_FLAGS
+     "search text " SEARCH_FLAGS CHECK_FLAGS,
      "  sard export distilbert/distilbert-base-uncased-finetuned-sst-2-english sst2.onnx\n"
      "  sard export FacebookAI/roberta-base roberta.onnx --task fill-mask --opset 14\n"
      "  sard export ./checkpoint onnx/          # a folder that Optimum loads\n"
@@ -21,7 +23,8 @@ static const Command commands[] = {
      "  sard export openai-community/gpt2 gpt2.onnx --search --text\n"
      "  sard export - copy.onnx < theirs.onnx   # load and save, unchanged\n",
      export_command},
-    {"verify", "MODEL", "Compare a model's outputs with a reference", "against task " CHECK_FLAGS,
+    {"verify", "MODEL", "Compare a model's outputs with a reference",
+     "against task " BUDGET_FLAGS CHECK_FLAGS,
      "  sard verify roberta.onnx --against FacebookAI/roberta-base\n"
      "  sard verify sst2.onnx --against ./checkpoint --input reviews.txt\n"
      "  sard verify theirs.onnx --against expected.npz --atol 1e-4\n",
@@ -31,6 +34,11 @@ static const Command commands[] = {
      "  sard optimize theirs.onnx               # writes theirs-optimized.onnx\n"
      "  sard optimize theirs.onnx -o small.onnx\n",
      optimize_command},
+    {"quantize", "MODEL [OUTPUT]", "Store the weights in int8, within an error budget",
+     "output task external-data " BUDGET_FLAGS "input column json " RUN_FLAGS MODEL_FLAGS,
+     "  sard quantize roberta.onnx              # writes roberta-quantized.onnx\n"
+     "  sard quantize sst2.onnx small.onnx --input reviews.txt --max-error 0.01\n",
+     quantize_command},
     {"classify", "MODEL [TEXT...]", "Label texts or pairs of texts", "top pair " TEXT_FLAGS,
      "  sard classify sst2.onnx \"This film is so bad\"\n"
      "  sard classify sst2.onnx --input reviews.csv --column text --json -o labels.jsonl\n"

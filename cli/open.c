@@ -19,7 +19,8 @@ sard_open_options open_options(const Arguments *arguments, sard_purpose purpose,
                                .weights = arguments->weights,
                                .config = arguments->config,
                                .tokenizer = arguments->tokenizer,
-                               .progress = {report_download}};
+                               .progress = {report_download},
+                               .threads = (int)arguments->threads};
 }
 
 sard_model *open_model(const Arguments *arguments, sard_purpose purpose, const char *task) {

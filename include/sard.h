@@ -110,11 +110,12 @@ typedef struct {
     size_t size;
     sard_purpose purpose;
     const char *task;      // the head to build from a checkpoint, under any of its usual names
-    const char *precision; // "float32"
+    const char *precision; // "float32", "int16" or "int8"; see docs/quantization.md
     const char *revision;  // a branch, tag or commit of a hub model
     const char *weights, *config, *tokenizer; // take these parts from elsewhere
     const char *data_folder; // where a model from bytes or a stream has its external data
     sard_progress progress;  // of downloads
+    int threads;             // for quantizing the weights, at the precision "int8"; 0 for all
 } sard_open_options;
 
 // `name` is a hub name, a checkpoint folder, an exported folder or an .onnx file.
@@ -375,6 +376,10 @@ typedef struct {
     const sard_text *texts, *pairs; // to check on, in place of made-up inputs
     size_t text_count;
     int threads;
+    // The error budget of a model in narrow numbers, in place of the tolerance: the relative L2
+    // error of an output (0.03), or how often a model that generates picks the same token (0.95).
+    // Zero is what the file was quantized to, or that default.
+    double max_error, min_agreement;
 } sard_verify_options;
 
 // `against` is another model's name, or an .npz file of inputs and expected outputs. NULL compares
@@ -416,6 +421,11 @@ sard_status sard_optimize(const sard_model *model, const char *path,
                           const sard_optimize_options *options, sard_report **report);
 sard_status sard_optimize_stream(const sard_model *model, sard_write_function write, void *context,
                                  const sard_optimize_options *options);
+
+// sard_export with int8 weights. Layers that would break the check's error budget stay in float32,
+// and the report lists them. A NULL `path` is NAME-quantized.onnx, beside the original.
+sard_status sard_quantize(const sard_model *model, const char *path,
+                          const sard_export_options *options, sard_report **report);
 
 // ---- Files of texts and tensors
 

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/sink.h"
+#include "convert/narrow.h"
 #include "families/generation.h"
 #include "sard.h"
 #include "tasks/runner.h"
@@ -14,6 +15,8 @@ struct sard_model {
     sard_purpose purpose;
     Buffer bytes; // what was read from a stream
     Bundle *bundle;
+    Precision precision;
+    NarrowBundle running; // the bundle's view, with quantized graphs at PRECISION_INT8
     PlanCache *plans;
     Arena arena;
     ARRAY(sard_port) inputs;
@@ -46,6 +49,9 @@ Status copy_options(const void *given, void *options, size_t size);
 Status require_graph(const sard_model *model);
 // Refuses a model that was not opened to run.
 Status require_running(const sard_model *model);
+
+// Refuses a model that was opened with a narrow precision, for a call that writes a file.
+Status require_stored_precision(const sard_model *model);
 
 // Drops what the session's last call lent.
 void session_start_call(sard_session *session);

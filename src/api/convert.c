@@ -2,6 +2,7 @@
 #include "api/api.h"
 #include "convert/export.h"
 #include "convert/optimize.h"
+#include "convert/quantize.h"
 #include "graph/onnx.h"
 
 typedef struct {
@@ -44,10 +45,14 @@ static Status accept_check(const sard_verify_options *given, Arena *arena, Verif
     REQUIRE(options.texts || options.text_count == 0);
     if ((options.has_rtol && !(options.rtol >= 0)) || (options.has_atol && !(options.atol >= 0)))
         return fail(ERR_ARGUMENT, "a tolerance must be zero or more");
+    if (!(options.max_error >= 0 && options.max_error <= 1) ||
+        !(options.min_agreement >= 0 && options.min_agreement <= 1))
+        return fail(ERR_ARGUMENT, "an error budget is a share from 0 to 1, such as 0.03 for 3%%");
     *check = (VerifyOptions){.has_rtol = options.has_rtol,
                              .has_atol = options.has_atol,
                              .rtol = options.rtol,
                              .atol = options.atol,
+                             .budget = {options.max_error, options.min_agreement},
                              .texts = spans_of(options.texts),
                              .second_texts = spans_of(options.pairs),
                              .text_count = options.text_count};
@@ -67,7 +72,10 @@ static Status verify(const sard_model *model, const char *against,
     VerifyOptions check;
     TRY(accept_check(options, &arena, &check));
     SCOPED_VERIFY_REPORT VerifyReport report = {0};
-    Status status = verify_against(model->bundle, against, &check, &report);
+    check.precision = model->precision;
+    const Bundle *running = &model->running.view;
+    Status status = against ? verify_against(running, against, &check, &report)
+                            : verify_bundles(running, model->bundle, &check, &report);
     return publish_report(status, write_verify_report, &report, out);
 }
 
@@ -101,7 +109,7 @@ static Status write_export_report(const void *report, bool json, Buffer *out) {
 static Status export_to_path(const sard_model *model, const char *path,
                              const sard_export_options *given, sard_report **out) {
     if (out) *out = NULL;
-    TRY(require_graph(model));
+    TRY(require_stored_precision(model));
     REQUIRE(path);
     SCOPED_ARENA Arena arena = {0};
     ExportOptions options;
@@ -118,7 +126,7 @@ sard_status sard_export(const sard_model *model, const char *path,
 
 static Status export_to_stream(const sard_model *model, CallerStream stream,
                                const sard_export_options *given) {
-    TRY(require_graph(model));
+    TRY(require_stored_precision(model));
     REQUIRE(stream.write);
     SCOPED_ARENA Arena arena = {0};
     ExportOptions options;
@@ -148,7 +156,7 @@ static Status write_optimize_report(const void *report, bool json, Buffer *out) 
 static Status optimize_to_path(const sard_model *model, const char *path,
                                const sard_optimize_options *given, sard_report **out) {
     if (out) *out = NULL;
-    TRY(require_graph(model));
+    TRY(require_stored_precision(model));
     SCOPED_ARENA Arena arena = {0};
     VerifyOptions check;
     TRY(accept_optimize(given, &arena, &check));
@@ -164,7 +172,7 @@ sard_status sard_optimize(const sard_model *model, const char *path,
 
 static Status optimize_to_stream(const sard_model *model, CallerStream stream,
                                  const sard_optimize_options *given) {
-    TRY(require_graph(model));
+    TRY(require_stored_precision(model));
     REQUIRE(stream.write);
     if (model->bundle->from_checkpoint)
         return fail(ERR_ARGUMENT, "%s is a checkpoint; export it first", model->bundle->name);
@@ -182,4 +190,28 @@ static Status optimize_to_stream(const sard_model *model, CallerStream stream,
 sard_status sard_optimize_stream(const sard_model *model, sard_write_function write, void *context,
                                  const sard_optimize_options *options) {
     return publish(optimize_to_stream(model, (CallerStream){write, context}, options));
+}
+
+static Status write_quantize_report(const void *report, bool json, Buffer *out) {
+    return quantize_report_write(report, json, out);
+}
+
+static Status quantize(const sard_model *model, const char *path, const sard_export_options *given,
+                       sard_report **out) {
+    if (out) *out = NULL;
+    TRY(require_graph(model));
+    if (model->precision == PRECISION_INT16)
+        return fail(ERR_ARGUMENT, "files are quantized to int8; int16 needs no file");
+    SCOPED_ARENA Arena arena = {0};
+    ExportOptions options;
+    TRY(accept_export(given, &arena, &options));
+    options.check.precision = model->precision;
+    SCOPED_QUANTIZE_REPORT QuantizeReport report = {0};
+    Status status = quantize_bundle(model->bundle, path, &options, &report);
+    return publish_report(status, write_quantize_report, &report, out);
+}
+
+sard_status sard_quantize(const sard_model *model, const char *path,
+                          const sard_export_options *options, sard_report **report) {
+    return publish(quantize(model, path, options, report));
 }

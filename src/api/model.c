@@ -3,6 +3,7 @@
 
 #include "api/api.h"
 #include "base/file.h"
+#include "convert/budget.h"
 #include "convert/export.h"
 #include "graph/onnx.h"
 #include "kernels/kernels.h"
@@ -25,6 +26,12 @@ Status require_running(const sard_model *model) {
     TRY(require_graph(model));
     if (model->purpose == SARD_FOR_RUNNING) return OK;
     return fail(ERR_ARGUMENT, "the model was opened for reading, not for running");
+}
+
+Status require_stored_precision(const sard_model *model) {
+    TRY(require_graph(model));
+    if (!precision_is_narrow(model->precision)) return OK;
+    return fail(ERR_ARGUMENT, "a precision says how a model runs; for a file in int8, quantize it");
 }
 
 static Status read_stream(const Origin *origin, Buffer *bytes) {
@@ -92,12 +99,26 @@ static Status load_model(Origin origin, const sard_open_options *options, sard_m
     else
         TRY(bundle_open_bytes(origin.bytes, options->data_folder, &parts, &model->bundle));
 
+    model->running.view = *model->bundle;
     const Tokenizer *tokenizer;
     if (parts.tokenizer_only) return bundle_tokenizer(model->bundle, &tokenizer);
     if (options->purpose == SARD_FOR_RUNNING)
         TRY_IN(plan_check_support(model->bundle->model), "%s", model->bundle->name);
+    if (model->precision == PRECISION_INT8)
+        TRY(narrow_bundle_for_running(model->bundle, options->threads, &model->running));
     TRY(plan_cache_create(&model->plans));
     return describe_model(model);
+}
+
+static Status parse_precision(const char *name, Precision *precision) {
+    static const char *const names[] = {
+        [PRECISION_FLOAT32] = "float32", [PRECISION_INT16] = "int16", [PRECISION_INT8] = "int8"};
+    *precision = PRECISION_AS_WRITTEN;
+    if (!name) return OK;
+    for (*precision = PRECISION_FLOAT32; *precision < COUNT_OF(names); ++*precision)
+        if (str_equal(name, names[*precision])) return OK;
+    return fail(ERR_ARGUMENT,
+                "the precision '%s' is not available; sard has float32, int16 and int8", name);
 }
 
 static Status open_model(Origin origin, const sard_open_options *given, sard_model **model) {
@@ -109,9 +130,8 @@ static Status open_model(Origin origin, const sard_open_options *given, sard_mod
     TRY(copy_options(given, &options, sizeof options));
     if ((unsigned)options.purpose > SARD_FOR_TOKENIZING)
         return fail(ERR_ARGUMENT, "unknown purpose %d", (int)options.purpose);
-    if (options.precision && !str_equal(options.precision, "float32"))
-        return fail(ERR_ARGUMENT, "the precision '%s' is not available; sard has float32",
-                    options.precision);
+    Precision precision;
+    TRY(parse_precision(options.precision, &precision));
     if (options.data_folder && origin.name)
         return fail(ERR_ARGUMENT, "data_folder is for a model from bytes or a stream");
     TRY(kernels_check());
@@ -120,6 +140,7 @@ static Status open_model(Origin origin, const sard_open_options *given, sard_mod
     TRY_ALLOC(opened);
     opened->holders = 1;
     opened->purpose = options.purpose;
+    opened->precision = precision;
     Status status = load_model(origin, &options, opened);
     if (status == OK)
         *model = opened;
@@ -146,6 +167,7 @@ sard_status sard_model_open_stream(sard_read_function read, void *context,
 void sard_model_free(sard_model *model) {
     if (!model || --model->holders > 0) return;
     plan_cache_free(model->plans);
+    narrow_bundle_free(&model->running);
     bundle_free(model->bundle);
     buffer_free(&model->bytes);
     arena_free(&model->arena);
@@ -154,7 +176,7 @@ void sard_model_free(sard_model *model) {
 
 // To the path if there is one, and otherwise to the sink.
 static Status save_model(const sard_model *model, const char *path, Sink sink) {
-    TRY(require_graph(model));
+    TRY(require_stored_precision(model));
     if (!path && !sink.write) return fail(ERR_ARGUMENT, "the path or write function is NULL");
     TRY(bundle_require_one_graph(model->bundle));
     SCOPED_MODEL Model *exported = NULL;

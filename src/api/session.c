@@ -12,7 +12,8 @@ static Status create_session(const sard_model *model, const sard_session_options
     TRY(copy_options(given, &options, sizeof options));
     SCOPED(mem_release) sard_session *created = mem_zalloc(1, sizeof *created);
     TRY_ALLOC(created);
-    created->runner = (Runner){model->bundle, model->plans, .profile = options.profile};
+    created->runner = (Runner){&model->running.view, model->plans, .profile = options.profile,
+                               .precision = model->precision};
     TRY(team_create(options.threads, &created->runner.team));
     created->model = (sard_model *)model;
     created->model->holders++;
@@ -102,7 +103,7 @@ static Status run_tensors(sard_session *session, const sard_tensor *given, size_
     Tensor *inputs = arena_new(&arena, Tensor, model->inputs.count);
     TRY_ALLOC(inputs);
     TRY(order_inputs(model, given, given_count, inputs));
-    PlanRequest request = {model->bundle->model, .options.literal = options.no_rewrites};
+    PlanRequest request = {model->running.view.model, .options.literal = options.no_rewrites};
     TRY(choose_outputs(model, &options, &arena, &request.options));
     session_start_call(session);
     RunnerPlan prepared;

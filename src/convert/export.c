@@ -49,6 +49,8 @@ static Status copy_for_export(const Bundle *bundle, GraphForm form, Model **copy
                               Description *about) {
     *about = bundle->about;
     about->form = form;
+    if (bundle->encoder)
+        return model_clone(form == FORM_ENCODER ? bundle->encoder : bundle->model, copy);
     if (form != bundle->about.form) return bundle_build_form(bundle, about, copy);
     TRY(model_clone(bundle->model, copy));
     const SentenceModel *sentence = &bundle->parts->sentence;
@@ -58,7 +60,7 @@ static Status copy_for_export(const Bundle *bundle, GraphForm form, Model **copy
 
 static Status export_form(const Bundle *bundle, const ExportOptions *options, GraphForm form,
                           Model **model) {
-    TRY(bundle_require_one_graph(bundle));
+    if (form != FORM_ENCODER && form != FORM_DECODER) TRY(bundle_require_one_graph(bundle));
     SCOPED_MODEL Model *copy = NULL;
     Description about = bundle->about;
     TRY(check_one_file_options(options));
@@ -74,6 +76,7 @@ static Status export_form(const Bundle *bundle, const ExportOptions *options, Gr
         TRY(find_tokenizer(bundle, &tokenizer));
         TRY(metadata_write(copy, &about, tokenizer));
     }
+    if (options->edit.apply) TRY(options->edit.apply(options->edit.context, copy));
     *model = copy;
     copy = NULL;
     return OK;
@@ -116,7 +119,7 @@ static Status check_written_file(void *context, const char *path) {
     report->has_tokenizer = metadata_has_tokenizer(written->model);
     report->needs_extensions = model_needs_extensions(written->model);
     if (verify_is_one_file(written))
-        return verify_one_file(written, export->bundle, &export->options->check, &report->check);
+        return verify_bundles(written, export->bundle, &export->options->check, &report->check);
 
     // Tensors without a role are paired by name, so the reference takes the new names too.
     Bundle reference = *export->bundle;
@@ -188,8 +191,9 @@ Status export_bundle(const Bundle *bundle, const char *path, const ExportOptions
         return fail(ERR_ARGUMENT, "a search or a tokenizer in the graph makes one file: end the "
                                   "output's name in .onnx");
     GraphForm form = choose_form(bundle, options);
-    bool has_encoder = !single && form == FORM_WHOLE && is_generator_checkpoint(bundle) &&
-                       step_graph_has_source(bundle->model->graph);
+    bool splits = form == FORM_WHOLE && is_generator_checkpoint(bundle) &&
+                  step_graph_has_source(bundle->model->graph);
+    bool has_encoder = !single && (splits || bundle->encoder);
     if (has_encoder && (options->input_count || options->rename_count))
         return fail(ERR_ARGUMENT,
                     "the inputs and names of an encoder and its decoder are fixed in a folder; "

@@ -5,6 +5,12 @@
 #include "convert/verify.h"
 #include "families/generation.h"
 
+// Changes each finished graph before it is written. Zeroed changes nothing.
+typedef struct {
+    Status (*apply)(void *context, Model *model);
+    void *context;
+} ExportEdit;
+
 // Zeroed gives the defaults.
 typedef struct {
     int opset; // 12 to 23; 0 for 17, or for the opset that an ONNX model already has
@@ -18,6 +24,7 @@ typedef struct {
     bool search, text;    // whether the graph holds the whole search, and the tokenizer
     SettingList settings; // of the search, over the checkpoint's
     VerifyOptions check;
+    ExportEdit edit;
 } ExportOptions;
 
 // Zeroed is empty. The texts live in the check's arena.

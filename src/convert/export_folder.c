@@ -226,14 +226,14 @@ static Status choose_staging(ExportFolder *folder) {
 
 Status export_folder_open(ExportFolder *folder, const char *path, const Bundle *bundle,
                           const Tokenizer *tokenizer, bool has_encoder) {
-    if (!bundle->from_checkpoint)
+    if (!bundle->from_checkpoint && !has_encoder)
         return fail(ERR_ARGUMENT,
                     "only a checkpoint exports to a folder; end the output's name in .onnx");
     Span trimmed = span_of(path);
     while (trimmed.size > 1 && path[trimmed.size - 1] == '/') trimmed.size--;
     if (!trimmed.size) return fail(ERR_ARGUMENT, "the output's name is empty");
     TRY_ALLOC(folder->path = arena_span(&folder->arena, trimmed));
-    TRY(add_config(folder, bundle));
+    if (bundle->parts->config) TRY(add_config(folder, bundle));
     if (tokenizer) TRY(add_tokenizer(folder, tokenizer));
     TRY(add_sentence_files(folder, bundle, tokenizer));
     if (bundle->about.generation_config)

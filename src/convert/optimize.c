@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "base/file.h"
 #include "base/json.h"
+#include "convert/output_path.h"
 #include "graph/check.h"
 #include "graph/onnx.h"
 #include "passes/fold.h"
@@ -49,19 +49,6 @@ Status optimize_model(const Model *original, Model **optimized) {
     return make_optimized(original, &(DuplicateCounts){0}, optimized);
 }
 
-static Status choose_path(const Bundle *bundle, Arena *arena, const char **path) {
-    if (*path) {
-        TRY_ALLOC(*path = arena_string(arena, *path));
-        return OK;
-    }
-    if (!bundle->model->path)
-        return fail(ERR_ARGUMENT, "a model that was not read from a file needs an output path");
-    const char *name = path_exists(bundle->name) ? bundle->model->path : path_name(bundle->name);
-    size_t stem = strlen(name) - (str_ends_with(name, ".onnx") ? strlen(".onnx") : 0);
-    TRY_ALLOC(*path = arena_printf(arena, "%.*s-optimized.onnx", (int)stem, name));
-    return OK;
-}
-
 static Status count_nodes(Graph *graph, void *count) {
     for (const Node *node = graph->first; node; node = node->next) ++*(size_t *)count;
     return OK;
@@ -88,8 +75,8 @@ Status optimize_bundle(const Bundle *bundle, const char *path, const VerifyOptio
     SCOPED_MODEL Model *model = NULL;
     TRY(make_optimized(original, &report->duplicates, &model));
     TRY_IN(plan_check_support(original), "the result could not be checked");
-    TRY(choose_path(bundle, &report->check.arena, &path));
-    report->path = path;
+    if (!path) TRY(default_output_path(bundle, "optimized", false, &report->check.arena, &path));
+    TRY_ALLOC(report->path = arena_string(&report->check.arena, path));
     report->bytes_before = stored_size(original);
     TRY(graph_walk(original->graph, count_nodes, &report->nodes_before));
     TRY(graph_walk(model->graph, count_nodes, &report->nodes_after));

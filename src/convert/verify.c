@@ -1,6 +1,7 @@
 #include "convert/verify.h"
 
 #include "base/file.h"
+#include "convert/budget.h"
 #include "convert/verify_cases.h"
 #include "convert/verify_one_file.h"
 #include "convert/verify_report.h"
@@ -150,10 +151,6 @@ static Status check_answers(const Comparison *comparison, const Answers *answers
     return OK;
 }
 
-static const char *manner_of(const Subject *subject) {
-    return subject->literal ? "node by node" : "fused";
-}
-
 static Status compare_subjects(Comparison *comparison) {
     const Subject *subject = comparison->subject, *reference = comparison->reference;
     VerifyReport *report = comparison->report;
@@ -166,8 +163,9 @@ static Status compare_subjects(Comparison *comparison) {
         TRY(collect_answers(comparison, &answers));
         TRY(check_answers(comparison, &answers));
     }
-    report->compared = arena_printf(&report->arena, "%s (%s) with %s (%s)", subject->name,
-                                    manner_of(subject), reference->name, manner_of(reference));
+    report->compared =
+        arena_printf(&report->arena, "%s (%s) with %s (%s)", subject->name, subject_manner(subject),
+                     reference->name, subject_manner(reference));
     size_t texts = comparison->options->text_count;
     report->inputs =
         comparison->maker.tokenizer
@@ -188,15 +186,16 @@ static Status find_tokenizer(const Bundle *bundle, const Bundle *reference, Case
     return OK;
 }
 
-Status verify_bundles(const Bundle *bundle, const Bundle *reference, const VerifyOptions *options,
+Status verify_bundles(const Bundle *bundle, const Bundle *reference, const VerifyOptions *given,
                       VerifyReport *report) {
-    if (verify_is_one_file(bundle))
-        return verify_one_file(bundle, reference, options ? options : &default_options, report);
-    Subject own = {bundle->model, &bundle->about, bundle->name, .literal = true};
-    Subject other = {reference->model, &reference->about, reference->name};
+    VerifyOptions settled = given ? *given : default_options, *options = &settled;
+    TRY(settle_budget(bundle, reference, options));
+    if (budget_counts_tokens(bundle, reference, options))
+        return verify_agreement(bundle, reference, options, report);
+    if (verify_is_one_file(bundle)) return verify_one_file(bundle, reference, options, report);
+    Subject own = checked_subject(bundle, options), other = reference_subject(reference, options);
     SCOPED(comparison_free)
-    Comparison comparison = {&own, &other, reference->from_checkpoint,
-                             options ? options : &default_options, report};
+    Comparison comparison = {&own, &other, reference->from_checkpoint, options, report};
     if (comparison.options->text_count) TRY(find_tokenizer(bundle, reference, &comparison.maker));
     if (verify_takes_steps(bundle, reference))
         return verify_steps(bundle, reference, comparison.maker.tokenizer, comparison.options,
@@ -208,6 +207,8 @@ Status verify_models(const Model *model, const Model *reference, const VerifyOpt
                      VerifyReport *report) {
     if (options && options->text_count)
         return fail(ERR_ARGUMENT, "bare graphs have no tokenizer for texts");
+    if (options && (options->budget.max_error > 0 || options->budget.min_agreement > 0))
+        return fail(ERR_ARGUMENT, "this check has a tolerance, and takes no error budget");
     static const Description nothing;
     Subject own = {model, &nothing, "the result", .literal = true};
     Subject other = {reference, &nothing, "its source", .literal = true};
@@ -247,11 +248,13 @@ static Status compare_arrays(const Subject *subject, NpyArrays arrays, const Ten
     return OK;
 }
 
-static Status verify_arrays(const Bundle *bundle, const char *path, const VerifyOptions *options,
+static Status verify_arrays(const Bundle *bundle, const char *path, const VerifyOptions *given,
                             VerifyReport *report) {
+    VerifyOptions settled = *given, *options = &settled;
+    TRY(settle_budget(bundle, NULL, options));
     if (options->text_count)
         return fail(ERR_ARGUMENT, "an .npz file brings its own inputs, and takes no texts");
-    Subject subject = {bundle->model, &bundle->about, bundle->name, .literal = true};
+    Subject subject = checked_subject(bundle, options);
     SCOPED_ARENA Arena arena = {0};
     NpyArrays arrays;
     TRY(npy_load(&arena, path, &arrays));
@@ -271,7 +274,7 @@ static Status verify_arrays(const Bundle *bundle, const char *path, const Verify
     TRY(compare_arrays(&subject, arrays, inputs, outputs, options, report));
     if (!report->outputs.count) return fail(ERR_INVALID, "%s holds no expected output", path);
     TRY_ALLOC(report->compared = arena_printf(&report->arena, "%s (%s) with the outputs in %s",
-                                              bundle->name, manner_of(&subject), path));
+                                              bundle->name, subject_manner(&subject), path));
     report->inputs = "the inputs in that file";
     return report_conclude(report, options);
 }
@@ -279,7 +282,6 @@ static Status verify_arrays(const Bundle *bundle, const char *path, const Verify
 Status verify_against(const Bundle *bundle, const char *against, const VerifyOptions *options,
                       VerifyReport *report) {
     if (!options) options = &default_options;
-    if (!against) return verify_bundles(bundle, bundle, options, report);
     if (str_ends_with(against, ".npz") && !path_is_folder(against))
         return verify_arrays(bundle, against, options, report);
     SCOPED_BUNDLE Bundle *reference = NULL;

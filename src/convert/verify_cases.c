@@ -1,6 +1,7 @@
 #include "convert/verify_cases.h"
 
 #include "base/map.h"
+#include "convert/budget.h"
 #include "ops/general/numbers.h"
 
 // Sizes for the axes that a model leaves open. They differ, so that a mix-up of axes shows.
@@ -16,9 +17,21 @@ int find_counterpart(const Subject *own, const char *name, const Subject *other,
     return input ? graph_find_input(graph, name) : graph_find_output(graph, name);
 }
 
+Subject checked_subject(const Bundle *bundle, const VerifyOptions *options) {
+    bool is_narrow = uses_budget(options) || precision_is_narrow(options->precision);
+    return (Subject){bundle->model, &bundle->about, bundle->name, !is_narrow, options->precision};
+}
+
+// Node by node, quantized weights are widened, so the reference must widen them too.
+Subject reference_subject(const Bundle *bundle, const VerifyOptions *options) {
+    bool widens = uses_budget(options) || model_is_quantized(bundle->model);
+    return (Subject){bundle->model, &bundle->about, bundle->name,
+                     .precision = widens ? PRECISION_FLOAT32 : PRECISION_AS_WRITTEN};
+}
+
 Status turn_start(Turn *turn, const Subject *subject, Team *team) {
     turn->subject = subject;
-    PlanOptions options = {.literal = subject->literal};
+    PlanOptions options = {subject->precision, subject->literal};
     TRY_IN(plan_create(subject->model, NULL, &options, &turn->plan), "%s", subject->name);
     return executor_create(turn->plan, team, &turn->executor);
 }

@@ -10,7 +10,18 @@ typedef struct {
     const Description *about;
     const char *name;
     bool literal; // run node by node
+    Precision precision;
 } Subject;
+
+// The model that is checked, and what it is checked against, each as the options have it run.
+Subject checked_subject(const Bundle *bundle, const VerifyOptions *options);
+Subject reference_subject(const Bundle *bundle, const VerifyOptions *options);
+
+static inline const char *subject_manner(const Subject *subject) {
+    return subject->literal                          ? "node by node"
+           : subject->precision == PRECISION_FLOAT32 ? "float32"
+                                                     : "fused";
+}
 
 // A side made ready to run. Zeroed has not started; ending it gives back its weights' pages.
 typedef struct {

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "convert/verify_cases.h"
 #include "convert/verify_report.h"
 #include "families/text_graph.h"
 #include "tasks/tasks.h"
@@ -37,6 +38,9 @@ static Status start_runner(const Check *check, const Bundle *bundle, Arena *aren
                            Runner **runner) {
     TRY_ALLOC(*runner = arena_new(arena, Runner, 1));
     (*runner)->bundle = bundle;
+    (*runner)->precision =
+        (bundle == check->bundle ? checked_subject : reference_subject)(bundle, check->options)
+            .precision;
     TRY(arena_defer(arena, release_runner, *runner));
     TRY(plan_cache_create(&(*runner)->plans));
     return team_create(team_size(check->options->team), &(*runner)->team);

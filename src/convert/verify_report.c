@@ -77,6 +77,26 @@ static size_t count_exact_misses(const Tensor *actual, const Tensor *expected) {
     return misses;
 }
 
+// Padding is left out of an output that has a row for each token.
+static void add_squares(OutputCheck *check, const Tensor *actual, const Tensor *expected,
+                        const Tensor *mask) {
+    bool by_token = mask && mask->rank == 2 && actual->rank > 2 &&
+                    mask->dims[0] == actual->dims[0] && mask->dims[1] == actual->dims[1];
+    size_t rows = by_token ? tensor_count(mask) : 1;
+    size_t row_size = dims_product(actual->dims, by_token ? 2 : 0, actual->rank);
+    for (size_t row = 0; row < rows; row++) {
+        if (by_token && real_at(mask, row) == 0) continue;
+        for (size_t i = row * row_size; i < (row + 1) * row_size; i++) {
+            double got = real_at(actual, i), wanted = real_at(expected, i);
+            if (isfinite(wanted)) check->expected_squares += wanted * wanted;
+            if (got == wanted || (isnan(got) && isnan(wanted))) continue;
+            double error = isfinite(got - wanted) ? fabs(got - wanted) : INFINITY;
+            check->largest_error = MAX(check->largest_error, error);
+            check->error_squares += error * error;
+        }
+    }
+}
+
 static bool types_compare(DataType a, DataType b) {
     return (a == b && type_size(a)) || (type_is_float(a) && type_is_float(b)) ||
            (type_is_integer(a) && type_is_integer(b));
@@ -94,6 +114,12 @@ Status compare_output(VerifyReport *report, OutputCheck *check, const Tensor *ac
         return OK;
     }
     bool is_float = type_is_float(actual->type);
+    if (uses_budget(options) && is_float) return add_squares(check, actual, expected, mask), OK;
+    if (uses_budget(options)) {
+        check->steps += tensor_count(actual);
+        check->agreeing_steps += tensor_count(actual) - count_exact_misses(actual, expected);
+        return OK;
+    }
     size_t misses = is_float ? count_float_misses(check, actual, expected, mask, options)
                              : count_exact_misses(actual, expected);
     if (!misses) return OK;
@@ -104,12 +130,63 @@ Status compare_output(VerifyReport *report, OutputCheck *check, const Tensor *ac
     return check->problem ? OK : ERR_MEMORY;
 }
 
-Status report_conclude(VerifyReport *report, const VerifyOptions *options) {
+static double relative_error(const OutputCheck *check) {
+    return check->error_squares > 0 ? sqrt(check->error_squares / check->expected_squares) : 0;
+}
+
+static double agreement(const OutputCheck *check) {
+    return (double)check->agreeing_steps / (double)check->steps;
+}
+
+static Status judge_output(VerifyReport *report, OutputCheck *check, Budget budget) {
+    double allowed = check->steps ? MAX(1 - budget.min_agreement, 1e-9) : budget.max_error;
+    double share = (check->steps ? 1 - agreement(check) : relative_error(check)) / allowed;
+    check->worst_share = share;
+    report->loss = fmax(report->loss, check->steps ? share : share * share);
+    if (share <= 1) return OK;
+    check->problem = check->steps
+                         ? arena_printf(&report->arena, "agrees in only %.1f%% of %zu cases",
+                                        100 * agreement(check), check->steps)
+                         : arena_printf(&report->arena, "has a relative error of %.2f%%",
+                                        100 * relative_error(check));
+    return check->problem ? OK : ERR_MEMORY;
+}
+
+// A model that pools is judged by its sentences' vectors, and not by the tokens' on the way there.
+static Status judge_by_budget(VerifyReport *report, Budget budget) {
+    const OutputCheck *pooled = NULL;
+    bool counts_steps = true;
+    for (size_t i = 0; i < report->outputs.count; i++) {
+        const OutputCheck *check = &report->outputs.items[i];
+        if (str_equal(check->name, role_name(ROLE_SENTENCE_EMBEDDING))) pooled = check;
+        counts_steps &= check->steps > 0;
+    }
+    for (size_t i = 0; i < report->outputs.count; i++) {
+        OutputCheck *check = &report->outputs.items[i];
+        check->is_judged = !pooled || check == pooled;
+        if (check->is_judged && !check->problem) TRY(judge_output(report, check, budget));
+    }
+    report->by_budget = true;
+    report->tolerance =
+        counts_steps
+            ? arena_printf(&report->arena, "a budget of %g%% agreement", 100 * budget.min_agreement)
+            : arena_printf(&report->arena, "a budget of %g%% relative error",
+                           100 * budget.max_error);
+    return report->tolerance ? OK : ERR_MEMORY;
+}
+
+static Status describe_tolerance(VerifyReport *report, const VerifyOptions *options) {
     TRY_ALLOC(report->tolerance =
                   arena_printf(&report->arena, "rtol %g, atol %g%s",
                                options->has_rtol ? options->rtol : DEFAULT_RTOL,
                                options->has_atol ? options->atol : DEFAULT_ATOL_SHARE,
                                options->has_atol ? "" : " of the largest magnitude (at least 1)"));
+    return OK;
+}
+
+Status report_conclude(VerifyReport *report, const VerifyOptions *options) {
+    TRY(uses_budget(options) ? judge_by_budget(report, options->budget)
+                             : describe_tolerance(report, options));
     for (size_t i = 0; i < report->outputs.count; i++) {
         const OutputCheck *check = &report->outputs.items[i];
         if (check->problem)
@@ -121,8 +198,7 @@ Status report_conclude(VerifyReport *report, const VerifyOptions *options) {
 
 // ---- Writing
 
-// A name from a file must not steer a terminal.
-static void append_printable(Buffer *out, const char *text) {
+void append_printable(Buffer *out, const char *text) {
     for (; *text; text++)
         buffer_append(out, (unsigned char)*text < ' ' || *text == 0x7f ? " " : text, 1);
 }
@@ -136,6 +212,12 @@ static Status write_lines(const VerifyReport *report, Buffer *out) {
         append_printable(out, check->name);
         if (check->problem)
             buffer_printf(out, " %s\n", check->problem);
+        else if (check->steps)
+            buffer_printf(out, ": agrees in %.1f%% of %zu cases\n", 100 * agreement(check),
+                          check->steps);
+        else if (report->by_budget)
+            buffer_printf(out, ": relative error %.3g%%%s\n", 100 * relative_error(check),
+                          check->is_judged ? "" : " (outside the budget)");
         else
             buffer_printf(out, " %s: largest error %.2g, %.1f%% of the tolerance\n", check->shape,
                           check->largest_error, 100 * check->worst_share);
@@ -167,6 +249,11 @@ static Status write_json(const VerifyReport *report, Buffer *out) {
         append_text(out, ", \"shape\": ", check->shape);
         append_number(out, ", \"largest_error\": ", check->largest_error);
         append_number(out, ", \"share_of_tolerance\": ", check->worst_share);
+        if (check->steps)
+            buffer_printf(out, ", \"agreement\": %.6g, \"cases\": %zu", agreement(check),
+                          check->steps);
+        else if (report->by_budget)
+            append_number(out, ", \"relative_error\": ", relative_error(check));
         append_text(out, ", \"problem\": ", check->problem);
         buffer_printf(out, "}");
     }

@@ -10,5 +10,8 @@ Status report_add_output(VerifyReport *report, const char *name, OutputCheck **c
 Status compare_output(VerifyReport *report, OutputCheck *check, const Tensor *actual,
                       const Tensor *expected, const Tensor *mask, const VerifyOptions *options);
 
+// A name from a file must not steer a terminal.
+void append_printable(Buffer *out, const char *text);
+
 // Sets the verdict, and is ERR_MISMATCH if any output has a problem.
 Status report_conclude(VerifyReport *report, const VerifyOptions *options);

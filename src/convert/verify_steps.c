@@ -128,8 +128,9 @@ static Status take_steps(void *context, StepModel model, const SearchPrompt *sta
 
 static Status take_turn(StepCheck *check, const Bundle *bundle, bool is_reference) {
     Team *team = check->options->team;
-    Subject decoding = {bundle->model, &bundle->about, bundle->name, !is_reference};
-    Subject encoding = {bundle->encoder, &bundle->about, bundle->name, !is_reference};
+    Subject decoding = (is_reference ? reference_subject : checked_subject)(bundle, check->options);
+    Subject encoding = decoding;
+    encoding.model = bundle->encoder;
     SCOPED_TURN Turn encoder = {0}, decoder = {0};
     if (bundle->encoder) TRY(turn_start(&encoder, &encoding, team));
     TRY(turn_start(&decoder, &decoding, team));
@@ -172,8 +173,9 @@ Status verify_steps(const Bundle *bundle, const Bundle *reference, const Tokeniz
         TRY(take_turn(&check, reference, true));
         TRY(take_turn(&check, bundle, false));
     }
-    report->compared = arena_printf(&report->arena, "%s (node by node) with %s (fused)",
-                                    bundle->name, reference->name);
+    Subject own = checked_subject(bundle, options), other = reference_subject(reference, options);
+    report->compared = arena_printf(&report->arena, "%s (%s) with %s (%s)", own.name,
+                                    subject_manner(&own), other.name, subject_manner(&other));
     report->inputs =
         arena_printf(&report->arena, "%zu %s%s, for %d steps of generation", total,
                      tokenizer ? "text" : "made-up prompt", total == 1 ? "" : "s", STEPS);

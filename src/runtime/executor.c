@@ -25,6 +25,7 @@ struct Executor {
     Tensor *values;            // by value id; each holds its data
     Tensor *outputs;
     StepState *steps;
+    StepWatcher watcher;
     bool profiling;
     double timed_seconds; // by all steps so far, to take nested ones out of their parent's time
     OperatorTime *profile;
@@ -105,6 +106,7 @@ static Status execute(Executor *executor, const Step *step) {
     while (executor->scratch.count > outer_scratch)
         block_release(executor->scratch.items[--executor->scratch.count]);
     TRY(status);
+    if (executor->watcher.see) executor->watcher.see(executor->watcher.context, call);
     for (int i = 0; i < node->output_count; i++) {
         if (node->outputs[i])
             executor->values[node->outputs[i]->id] = call->outputs[i];
@@ -286,6 +288,10 @@ void executor_free(Executor *executor) {
     arena_free(&executor->previous_text);
     arena_free(&executor->arena);
     mem_free(executor);
+}
+
+void executor_watch(Executor *executor, StepWatcher watcher) {
+    executor->watcher = watcher;
 }
 
 void executor_start_profile(Executor *executor) {

@@ -22,6 +22,14 @@ void executor_drop_outputs(Executor *executor);
 // For making inputs in the executor's own memory. Every hold must be gone before it is freed.
 OpHost *executor_host(Executor *executor);
 
+// Shown each step that succeeds, at any depth, with its inputs and outputs. Zeroed sees nothing.
+typedef struct {
+    void (*see)(void *context, const OpCall *call);
+    void *context;
+} StepWatcher;
+
+void executor_watch(Executor *executor, StepWatcher watcher);
+
 typedef struct {
     const char *op_type;
     size_t calls;

@@ -14,13 +14,21 @@ typedef struct {
     int count;
 } Head;
 
-// Exporters reach a tied weight through a node or two. Returns the weight's rank, or -1.
+// Exporters reach a tied weight through a node or two, and a quantized one is scaled on the
+// way. Returns the weight's rank, or -1.
 static int constant_rank(const Value *value) {
     for (int step = 0; value && step < MAX_HEAD_STEPS; step++) {
         if (value_constant(value)) return value->weight->rank;
         const Node *node = value->producer;
-        bool keeps_rank =
-            node_is(node, "Identity") || node_is(node, "Transpose") || node_is(node, "Cast");
+        const Weight *factor = node_is(node, "Mul") ? value_constant(node_input(node, 1)) : NULL;
+        bool scales_matrix =
+            factor && node_input(node, 0) && node_is(node->inputs[0]->producer, "Cast");
+        bool keeps_rank = node_is(node, "Identity") || node_is(node, "Transpose") ||
+                          node_is(node, "Cast") || node_is(node, "DequantizeLinear");
+        if (scales_matrix) {
+            const Weight *integers = value_constant(node_input(node->inputs[0]->producer, 0));
+            return integers ? MAX(integers->rank, factor->rank) : -1;
+        }
         value = node && keeps_rank ? node_input(node, 0) : NULL;
     }
     return -1;

@@ -10,7 +10,9 @@ void runner_free(Runner *runner) {
 }
 
 Status runner_prepare(Runner *runner, const PlanRequest *request, RunnerPlan *prepared) {
-    TRY(plan_cache_get(runner->plans, request, &prepared->plan));
+    PlanRequest own = *request;
+    own.options.precision = runner->precision;
+    TRY(plan_cache_get(runner->plans, &own, &prepared->plan));
     for (size_t i = 0; i < runner->ready.count; i++) {
         if (runner->ready.items[i].plan != prepared->plan) continue;
         *prepared = runner->ready.items[i];
@@ -18,6 +20,7 @@ Status runner_prepare(Runner *runner, const PlanRequest *request, RunnerPlan *pr
     }
     TRY(array_reserve(&runner->ready, runner->ready.count + 1));
     TRY(executor_create(prepared->plan, runner->team, &prepared->executor));
+    executor_watch(prepared->executor, runner->watcher);
     if (runner->profile) executor_start_profile(prepared->executor);
     runner->ready.items[runner->ready.count++] = *prepared;
     return OK;

@@ -11,12 +11,14 @@ typedef struct {
     Executor *executor;
 } RunnerPlan;
 
-// Set the first four members and zero the rest. The runner owns the team.
+// Set the first six members and zero the rest. The runner owns the team.
 typedef struct {
     const Bundle *bundle;
     PlanCache *plans;
     Team *team;
     bool profile;
+    Precision precision; // of every plan
+    StepWatcher watcher;
 
     ARRAY(RunnerPlan) ready;
     Encoder **encoders; // one per thread of the team, each made on first need

@@ -1,0 +1,10 @@
+// Built-in English. The text that sets scales is never the text that measures them.
+#pragma once
+
+#include "tasks/tasks.h"
+
+// Sentences and short passages, to measure a quantized model on.
+Texts measuring_texts(void);
+
+// The first words of sentences, for a language model to continue while its head is watched.
+Texts sampling_texts(void);

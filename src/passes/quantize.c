@@ -1,0 +1,80 @@
+#include "passes/quantize.h"
+
+#include "passes/prune.h"
+#include "passes/quantize/matrices.h"
+
+Status list_matrices(const Model *model, Arena *arena, MatrixSummaries *summaries) {
+    SCOPED_MATRICES Matrices found = {0};
+    TRY(find_matrices(model, &found));
+    for (size_t i = 0; i < found.matrices.count; i++) {
+        const Matrix *matrix = found.matrices.items[i];
+        MatrixSummary summary = {arena_string(arena, matrix->origin->name), matrix_depth(matrix),
+                                 matrix_width(matrix), matrix->products, matrix_suits_int8(matrix)};
+        TRY_ALLOC(summary.name);
+        TRY(arena_push(arena, summaries, summary));
+    }
+    return OK;
+}
+
+static bool is_chosen(const Matrix *matrix, const QuantizeOptions *options) {
+    return matrix_suits_int8(matrix) && (matrix->products || !options->keeps_tables) &&
+           !(options->kept_wide && map_get(options->kept_wide, span_of(matrix->origin->name)));
+}
+
+// `input` is NULL for a table that no product reads.
+static Status start_basis(Matrix *matrix, Value *input, const HeadSample *head, Arena *arena) {
+    Basis *basis = matrix->basis = arena_new(arena, Basis, 1);
+    TRY_ALLOC(basis);
+    basis->depth = matrix_depth(matrix);
+    TRY_ALLOC(basis->energy = arena_new(arena, float, basis->depth));
+    if (!input) return OK;
+    if (head->depth != basis->depth || head->width != matrix_width(matrix))
+        return find_normalization(input, arena, basis);
+    basis->shift = head->centre;
+    basis->spread = head->spread;
+    return OK;
+}
+
+// A matrix takes the basis of its first product's input.
+static Status assign_bases(const Model *model, Matrices *found, const QuantizeOptions *options) {
+    Basis **by_input = arena_new(&found->arena, Basis *, (size_t)model->value_count);
+    TRY_ALLOC(by_input);
+    for (size_t i = 0; i < found->readers.count; i++) {
+        const Node *node = found->readers.items[i].node;
+        Matrix *matrix = found->readers.items[i].matrix;
+        if (matrix->basis || !is_chosen(matrix, options)) continue;
+        if (!matrix->products) TRY(start_basis(matrix, NULL, &options->head, &found->arena));
+        if (node_is(node, "Gather")) continue;
+        Basis **shared = &by_input[node->inputs[0]->id];
+        if (*shared && (*shared)->depth == matrix_depth(matrix))
+            matrix->basis = *shared;
+        else
+            TRY(start_basis(matrix, node->inputs[0], &options->head, &found->arena));
+        *shared = matrix->basis;
+    }
+    return OK;
+}
+
+static Status narrow_matrices(Model *model, Matrices *found, Team *team) {
+    for (size_t i = 0; i < found->matrices.count; i++) {
+        const Matrix *matrix = found->matrices.items[i];
+        if (matrix->basis && matrix->basis->spread) add_energy(matrix, team);
+    }
+    for (size_t i = 0; i < found->matrices.count; i++) {
+        Matrix *matrix = found->matrices.items[i];
+        Basis *basis = matrix->basis;
+        if (!basis) continue;
+        if (basis->spread && !basis->scale) TRY(balance_basis(basis, &found->arena));
+        TRY(narrow_matrix(matrix, team, &model->arena));
+    }
+    return OK;
+}
+
+Status quantize_weights(Model *model, const QuantizeOptions *options) {
+    SCOPED_MATRICES Matrices found = {0};
+    TRY(find_matrices(model, &found));
+    TRY(assign_bases(model, &found, options));
+    TRY(narrow_matrices(model, &found, options->team));
+    TRY(respell_readers(model, &found));
+    return prune_model(model);
+}

@@ -1,0 +1,39 @@
+// Respells products with constant float matrices, and lookups in large tables, with int8 weights.
+// docs/quantization.md describes the scheme and its nodes.
+#pragma once
+
+#include "base/team.h"
+#include "graph/graph.h"
+
+enum { MIN_QUANTIZE_OPSET = 12 };
+
+// What sample text showed of the input of a language model's head. Zeroed is none.
+typedef struct {
+    size_t depth, width;          // of the head's matrix
+    const float *centre, *spread; // one for each input channel
+} HeadSample;
+
+// Zeroed quantizes all that it finds, on one thread.
+typedef struct {
+    const Map *kept_wide; // has the names of the matrices to leave alone; may be NULL
+    bool keeps_tables;    // leave tables that no product reads, which saves time but no space
+    HeadSample head;
+    Team *team;
+} QuantizeOptions;
+
+// A constant matrix that products or lookups read.
+typedef struct {
+    const char *name;
+    size_t depth, width; // inputs and outputs of a product; for a table, columns and rows
+    size_t products;     // how many nodes multiply by it
+    bool suits_int8;     // false for one too small to gain
+} MatrixSummary;
+
+typedef ARRAY(MatrixSummary) MatrixSummaries;
+
+// Appends the model's matrices, at any depth. Names and items live in the arena.
+Status list_matrices(const Model *model, Arena *arena, MatrixSummaries *summaries);
+
+// New nodes take the opset of those that they replace. Inline functions and expand vendor
+// operators first.
+Status quantize_weights(Model *model, const QuantizeOptions *options);

@@ -1,0 +1,87 @@
+// The constant matrices of a model, the nodes that read them, and what becomes of each.
+#pragma once
+
+#include "passes/quantize.h"
+
+enum { ROTATION_BLOCK = 64 };
+
+// How an input is centred, scaled and rotated. The matrices that read one input share it.
+typedef struct {
+    size_t depth;
+    const float *shift, *spread; // of the input's channels; each may be NULL
+    float *energy;               // the sum of the squared weights that read each channel
+    float *scale;                // what the input is multiplied by; NULL without a spread
+    Value *shift_value, *scale_value;
+    // The last input that was brought into this basis, and where.
+    const Value *input;
+    const Graph *graph;
+    Value *turned;
+} Basis;
+
+typedef struct {
+    Value *origin; // the initializer or Constant that holds it
+    Weight view;   // float32 [depth, width], as a product reads it
+    size_t products, lookups;
+
+    Basis *basis;     // NULL while it stays float
+    int8_t *integers; // [depth, width], or [width, depth] if there are lookups
+    float *steps;     // for each output, the worth of 1
+    float *offsets;   // for each output, the product with the shift; NULL without one
+    Value *integer_value, *step_vector, *step_column;
+} Matrix;
+
+// A MatMul, a Gemm or a Gather.
+typedef struct {
+    Node *node;
+    Matrix *matrix;
+} Reader;
+
+// Zeroed is empty.
+typedef struct {
+    Arena arena;
+    ARRAY(Matrix *) matrices;
+    ARRAY(Reader) readers; // within a graph, in running order
+    Matrix **by_origin;    // two for each value: as it is, and transposed
+} Matrices;
+
+static inline void matrices_free(Matrices *found) {
+    arena_free(&found->arena);
+}
+#define SCOPED_MATRICES SCOPED(matrices_free)
+
+static inline size_t matrix_depth(const Matrix *matrix) {
+    return (size_t)matrix->view.dims[0];
+}
+
+static inline size_t matrix_width(const Matrix *matrix) {
+    return (size_t)matrix->view.dims[1];
+}
+
+static inline bool basis_rotates(const Basis *basis) {
+    return basis->depth % ROTATION_BLOCK == 0;
+}
+
+// ---- find.c
+
+Status find_matrices(const Model *model, Matrices *found);
+bool matrix_suits_int8(const Matrix *matrix);
+// Whether the value is a constant float32 vector of that length, which is then copied to `out`.
+bool read_constant_vector(Value *value, size_t length, float *out);
+// Sets the shift and the spread from the normalisation that gives `input`, if one does.
+Status find_normalization(Value *input, Arena *arena, Basis *basis);
+
+// ---- numbers.c
+
+// Adds the matrix to its basis's energy.
+void add_energy(const Matrix *matrix, Team *team);
+// Sets the scale, once the energy is complete.
+Status balance_basis(Basis *basis, Arena *arena);
+// Sets the integers, steps and offsets.
+Status narrow_matrix(Matrix *matrix, Team *team, Arena *arena);
+// The normalised Sylvester Hadamard matrix, which is its own inverse.
+void fill_rotation(float rotation[ROTATION_BLOCK][ROTATION_BLOCK]);
+
+// ---- spell.c
+
+// Replaces the readers of the matrices that have a basis.
+Status respell_readers(Model *model, const Matrices *found);

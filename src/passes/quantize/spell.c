@@ -1,0 +1,188 @@
+// The nodes of a quantized product and of a quantized lookup. The planner recognises both.
+#include "passes/quantize/matrices.h"
+#include "passes/spelling.h"
+
+enum { FIRST_OPSET_WITH_AXIS_SCALES = 13 };
+
+typedef struct {
+    Model *model;
+    Builder builder; // before the reader that is being replaced
+    Value *rotation;
+} Speller;
+
+// In the top graph, where every reader sees it. `data` must live as long as the model.
+static Value *shared_weight(Speller *speller, const char *name, DataType type, IntList dims,
+                            const void *data) {
+    Builder top = {.graph = speller->model->graph,
+                   .scope = speller->builder.scope,
+                   .status = speller->builder.status};
+    Value *value = emit_weight(&top, name, weight_dense(type, (int)dims.count, dims.items, data));
+    builder_fail(&speller->builder, top.status);
+    return value;
+}
+
+static float *new_floats(Speller *speller, size_t count) {
+    float *numbers = arena_new(&speller->model->arena, float, count);
+    if (!numbers) builder_fail(&speller->builder, ERR_MEMORY);
+    return numbers;
+}
+
+// Makes *value on first use, from a copy of the numbers.
+static Value *shared_floats(Speller *speller, Value **value, IntList dims, const float *numbers) {
+    size_t count = dims_product(dims.items, 0, (int)dims.count);
+    float *copy = *value ? NULL : new_floats(speller, count);
+    if (copy) {
+        memcpy(copy, numbers, count * sizeof *copy);
+        *value = shared_weight(speller, NULL, TYPE_FLOAT32, dims, copy);
+    }
+    return *value;
+}
+
+// ---- The basis
+
+static Value *rotate(Speller *speller, Value *x) {
+    Builder *b = &speller->builder;
+    if (!speller->rotation) {
+        float rotation[ROTATION_BLOCK][ROTATION_BLOCK];
+        fill_rotation(rotation);
+        shared_floats(speller, &speller->rotation, INTS(ROTATION_BLOCK, ROTATION_BLOCK),
+                      (const float *)rotation);
+    }
+    Value *blocks = apply(b, "Reshape", x, emit_ints(b, INTS(-1, ROTATION_BLOCK)));
+    Value *rotated = apply(b, "MatMul", blocks, speller->rotation);
+    return apply(b, "Reshape", rotated, apply(b, "Shape", x, NULL));
+}
+
+static Value *rescale(Speller *speller, Basis *basis, Value *x) {
+    if (!basis->scale) return x;
+    Value *scale =
+        shared_floats(speller, &basis->scale_value, INTS((Dim)basis->depth), basis->scale);
+    return apply(&speller->builder, "Mul", x, scale);
+}
+
+static Value *into_basis(Speller *speller, Basis *basis, Value *x) {
+    Builder *b = &speller->builder;
+    if (basis->input == x && basis->graph == b->graph) return basis->turned;
+    basis->input = x;
+    basis->graph = b->graph;
+    if (basis->shift)
+        x = apply(
+            b, "Sub", x,
+            shared_floats(speller, &basis->shift_value, INTS((Dim)basis->depth), basis->shift));
+    x = rescale(speller, basis, x);
+    return basis->turned = basis_rotates(basis) ? rotate(speller, x) : x;
+}
+
+// ---- The weights
+
+static Value *integers_of(Speller *speller, Matrix *matrix) {
+    if (matrix->integer_value) return matrix->integer_value;
+    Dim depth = (Dim)matrix_depth(matrix), width = (Dim)matrix_width(matrix);
+    const char *name = arena_printf(&speller->model->arena, "%s.int8", matrix->origin->name);
+    if (!name) builder_fail(&speller->builder, ERR_MEMORY);
+    IntList dims = matrix->lookups ? INTS(width, depth) : INTS(depth, width);
+    return matrix->integer_value = shared_weight(speller, name, TYPE_INT8, dims, matrix->integers);
+}
+
+static Value *steps_of(Speller *speller, Matrix *matrix, bool as_column) {
+    Dim width = (Dim)matrix_width(matrix);
+    if (as_column)
+        return shared_floats(speller, &matrix->step_column, INTS(width, 1), matrix->steps);
+    return shared_floats(speller, &matrix->step_vector, INTS(width), matrix->steps);
+}
+
+// ONNX Runtime fuses DequantizeLinear into a MatMul, and then refuses the file if the weight lies
+// in an outer graph. Unfused, it widens the weight on every run, whereas it folds Cast and Mul
+// once.
+static Value *widen(Speller *speller, Matrix *matrix) {
+    Builder *b = &speller->builder;
+    Value *integers = integers_of(speller, matrix);
+    bool fuses = !b->graph->parent && matrix->products == 1 && !matrix->lookups;
+    if (fuses && b->opset >= FIRST_OPSET_WITH_AXIS_SCALES)
+        return emit(b, "DequantizeLinear", VALUES(integers, steps_of(speller, matrix, false)),
+                    ATTRS(INT_ATTR("axis", 1)));
+    Value *floats = cast_to(b, integers, TYPE_FLOAT32);
+    return apply(b, "Mul", floats, steps_of(speller, matrix, matrix->lookups > 0));
+}
+
+// ---- The readers
+
+// A constant bias with the matrix's offsets added; NULL if `bias` is given but is no such vector.
+static Value *offset_bias(Speller *speller, const Matrix *matrix, Value *bias) {
+    size_t width = matrix_width(matrix);
+    float *sums = new_floats(speller, width);
+    if (!sums || (bias && !read_constant_vector(bias, width, sums))) return NULL;
+    for (size_t i = 0; i < width; i++) sums[i] += matrix->offsets[i];
+    return shared_weight(speller, NULL, TYPE_FLOAT32, INTS((Dim)width), sums);
+}
+
+// Whether the offsets went into the bias of an Add that follows the product.
+static bool offset_next_bias(Speller *speller, const Matrix *matrix, const Value *product) {
+    Node *add = value_sole_reader(product);
+    if (!node_is(add, "Add")) return false;
+    int other = node_input(add, 0) == product;
+    Value *bias = node_input(add, other) ? offset_bias(speller, matrix, add->inputs[other]) : NULL;
+    if (bias) builder_fail(&speller->builder, node_set_input(add, other, bias));
+    return bias != NULL;
+}
+
+// The bias that the new product itself must add; may be NULL.
+static Value *own_bias(Speller *speller, Reader reader) {
+    Value *given = node_input(reader.node, 2);
+    const Matrix *matrix = reader.matrix;
+    if (!matrix->offsets) return given;
+    if (!given && offset_next_bias(speller, matrix, reader.node->outputs[0])) return NULL;
+    Value *bias = offset_bias(speller, matrix, given);
+    return bias ? bias : apply(&speller->builder, "Add", given, offset_bias(speller, matrix, NULL));
+}
+
+// Only Gemm reads a table's layout, and it takes nothing but a matrix of rows.
+static Value *multiply_by_table(Speller *speller, Reader reader, Value *bias) {
+    Builder *b = &speller->builder;
+    Value *x = reader.node->inputs[0], *rows = x;
+    bool is_flat = node_is(reader.node, "Gemm");
+    if (!is_flat) rows = emit(b, "Flatten", VALUES(x), ATTRS(INT_ATTR("axis", -1)));
+    rows = into_basis(speller, reader.matrix->basis, rows);
+    Value *inputs[] = {rows, widen(speller, reader.matrix), bias};
+    Value *y = emit(b, "Gemm", (ValueList){inputs, bias ? 3 : 2}, ATTRS(INT_ATTR("transB", 1)));
+    if (is_flat) return y;
+    Value *leading = slice_axis(b, apply(b, "Shape", x, NULL), 0, 0, -1);
+    Value *width = emit_ints(b, INTS((Dim)matrix_width(reader.matrix)));
+    return apply(b, "Reshape", y, join(b, VALUES(leading, width), 0));
+}
+
+static Value *spell_product(Speller *speller, Reader reader) {
+    Builder *b = &speller->builder;
+    Value *bias = own_bias(speller, reader);
+    if (reader.matrix->lookups) return multiply_by_table(speller, reader, bias);
+    Value *x = into_basis(speller, reader.matrix->basis, reader.node->inputs[0]);
+    Value *y = apply(b, "MatMul", x, widen(speller, reader.matrix));
+    return bias ? apply(b, "Add", y, bias) : y;
+}
+
+static Value *spell_lookup(Speller *speller, Reader reader) {
+    Builder *b = &speller->builder;
+    Matrix *table = reader.matrix;
+    Value *ids = reader.node->inputs[1];
+    Value *rows = cast_to(b, apply(b, "Gather", integers_of(speller, table), ids), TYPE_FLOAT32);
+    rows = apply(b, "Mul", rows, apply(b, "Gather", steps_of(speller, table, true), ids));
+    if (basis_rotates(table->basis)) rows = rotate(speller, rows);
+    return rescale(speller, table->basis, rows);
+}
+
+Status respell_readers(Model *model, const Matrices *found) {
+    Speller speller = {model};
+    for (size_t i = 0; i < found->readers.count; i++) {
+        Reader reader = found->readers.items[i];
+        if (!reader.matrix->basis) continue;
+        speller.builder = builder_before(reader.node);
+        speller.builder.scope = reader.node->name;
+        speller.builder.opset = MAX(reader.node->opset, MIN_QUANTIZE_OPSET);
+        Value *result =
+            (node_is(reader.node, "Gather") ? spell_lookup : spell_product)(&speller, reader);
+        TRY(speller.builder.status);
+        TRY(value_replace(reader.node->outputs[0], result));
+        node_remove(reader.node);
+    }
+    return OK;
+}
