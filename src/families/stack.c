@@ -226,11 +226,12 @@ static Value *causal_mask(Builder *builder, Value *queries, Value *keys, Value *
 Features stack_decode(Assembly *assembly, const Stack *stack, DecoderInputs inputs) {
     Builder *builder = &assembly->builder;
     builder->scope = "mask";
-    Value *zero = emit_int(builder, 0), *one = emit_int(builder, 1);
+    Value *zero = emit_int(builder, 0);
     Value *past = inputs.cache && inputs.cache->key ? size_of(builder, inputs.cache->key, 2) : zero;
-    Value *total = apply(builder, "Add", past, size_of(builder, inputs.ids, 1));
-    Value *queries = emit(builder, "Range", VALUES(past, total, one), NO_ATTRS);
-    Value *keys = emit(builder, "Range", VALUES(zero, total, one), NO_ATTRS);
+    // Counted from zero, so that inference sees as many queries in the mask as in the ids.
+    Value *count = size_of(builder, inputs.ids, 1);
+    Value *queries = apply(builder, "Add", count_to(builder, count), past);
+    Value *keys = count_to(builder, apply(builder, "Add", past, count));
     Value *mask = causal_mask(builder, queries, keys, inputs.mask);
     Pass pass = {assembly, stack, score_bias(assembly, stack, mask, queries, keys)};
     SourceShapes shapes = {0};

@@ -15,6 +15,8 @@ Status join_transposes(Sweep *sweep, Node *node) {
     int64_t outer[MAX_RANK], inner[MAX_RANK];
     if (!transpose_order(node, outer) || !transpose_order(node->inputs[0]->producer, inner))
         return OK;
+    // Work that is done before a Loop must not move into it.
+    if (node->inputs[0]->graph != node->graph) return OK;
     for (int i = 0; i < node->outputs[0]->fact.rank; i++) outer[i] = inner[outer[i]];
     return replace_by_transpose(sweep, node, node->inputs[0]->producer->inputs[0], outer);
 }
