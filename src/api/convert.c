@@ -183,7 +183,7 @@ static Status optimize_to_stream(const sard_model *model, CallerStream stream,
     SCOPED_MODEL Model *optimized = NULL;
     TRY(optimize_model(model->bundle->model, &optimized));
     SCOPED_VERIFY_REPORT VerifyReport report = {0};
-    TRY(verify_models(optimized, model->bundle->model, &check, &report));
+    TRY(optimize_check(model->bundle, optimized, &check, &report));
     return onnx_write(optimized, caller_sink(&stream));
 }
 

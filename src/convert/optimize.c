@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "convert/output_path.h"
+#include "convert/verify_one_file.h"
 #include "graph/check.h"
 #include "graph/onnx.h"
 #include "passes/fold.h"
@@ -54,8 +55,19 @@ static Status count_nodes(Graph *graph, void *count) {
     return OK;
 }
 
+Status optimize_check(const Bundle *original, const Model *optimized, const VerifyOptions *options,
+                      VerifyReport *report) {
+    // Made-up numbers would hardly enter a search's Loop, or reach a tokenizer's rules.
+    if (!verify_is_one_file(original))
+        return verify_models(optimized, original->model, options, report);
+    Bundle result = *original;
+    result.model = optimized;
+    result.name = "the result";
+    return verify_bundles(&result, original, options, report);
+}
+
 typedef struct {
-    const Model *original;
+    const Bundle *original;
     const VerifyOptions *options;
     OptimizeReport *report;
 } Check;
@@ -65,7 +77,7 @@ static Status check_written(void *context, const char *path) {
     SCOPED_MODEL Model *written = NULL;
     TRY(onnx_read_file(path, &written));
     check->report->bytes_after = stored_size(written);
-    return verify_models(written, check->original, check->options, &check->report->check);
+    return optimize_check(check->original, written, check->options, &check->report->check);
 }
 
 Status optimize_bundle(const Bundle *bundle, const char *path, const VerifyOptions *check,
@@ -81,7 +93,7 @@ Status optimize_bundle(const Bundle *bundle, const char *path, const VerifyOptio
     TRY(graph_walk(original->graph, count_nodes, &report->nodes_before));
     TRY(graph_walk(model->graph, count_nodes, &report->nodes_after));
     OnnxWriteOptions options = {.check = check_written,
-                                .check_context = &(Check){original, check, report}};
+                                .check_context = &(Check){bundle, check, report}};
     return onnx_write_file(model, path, &options);
 }
 

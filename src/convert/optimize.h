@@ -28,3 +28,6 @@ Status optimize_bundle(const Bundle *bundle, const char *path, const VerifyOptio
 // The model that optimize_bundle writes, unchecked, for a caller that writes it elsewhere. It
 // borrows from the original.
 Status optimize_model(const Model *original, Model **optimized);
+// The comparison that optimize_bundle makes.
+Status optimize_check(const Bundle *original, const Model *optimized, const VerifyOptions *options,
+                      VerifyReport *report);
