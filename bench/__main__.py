@@ -8,7 +8,7 @@ import re
 import sys
 from pathlib import Path
 
-GROUPS = ["encoders", "startup"]
+GROUPS = ["encoders", "one_file", "startup"]
 PEERS = ["onnxruntime", "openvino", "tokenizers"]
 
 

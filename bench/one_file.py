@@ -1,0 +1,75 @@
+"""A search inside the graph: in sard, beside sard's own search, ONNX Runtime and Optimum."""
+
+import json
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from support.environments import python_of
+from support.foreign import foreign
+
+from bench import contest, corpus
+from bench.engines import onnx_runtime
+from bench.setting import SARD, THREADS, WORK, hub_name, output_of, sard_seconds
+
+# What each model's text starts with, and its decoder's first token.
+MODELS = {"t5": ("summarize: ", 0), "bart": ("", 2)}
+BEAMS, NEW_TOKENS = 4, 32
+SETTINGS = {"num_beams": BEAMS, "max_new_tokens": NEW_TOKENS, "min_new_tokens": NEW_TOKENS}
+FLAGS = [f"--set={name}={value}" for name, value in SETTINGS.items()]
+
+
+class OptimumLoop:
+    """A contestant in Optimum's own environment, which answers each line with its seconds."""
+
+    def __init__(self, model: str, ids: list[int]) -> None:
+        script = Path(__file__).with_name("optimum_loop.py")
+        job = {"folder": str(foreign("optimum", model)), "threads": THREADS, "ids": ids}
+        command = [python_of("optimum"), script, json.dumps(job | {"settings": SETTINGS})]
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+        self()
+
+    def __call__(self) -> float:
+        assert self.process.stdin and self.process.stdout
+        print(file=self.process.stdin, flush=True)
+        return float(self.process.stdout.readline())
+
+
+def search_inputs(ids: list[int], start: int) -> dict[str, Any]:
+    numbers = {"num_beams": BEAMS, "max_length": 1 + NEW_TOKENS, "decoder_start_token_id": start}
+    inputs = {"input_ids": [ids], "attention_mask": [[1] * len(ids)], **numbers}
+    return {name: np.array(value) for name, value in inputs.items()}
+
+
+def measure(model: str, rounds: int) -> dict[str, float]:
+    prefix, start = MODELS[model]
+    text, path = prefix + corpus.documents(1)[0], WORK / f"{model}-search.onnx"
+    output_of(SARD, "export", hub_name(model), path, "--search", *FLAGS)
+    ids = json.loads(output_of(SARD, "tokenize", path, text, "--json"))["ids"]
+    engine, inputs, optimum = onnx_runtime(path), search_inputs(ids, start), OptimumLoop(model, ids)
+    contestants = {
+        "sard": sard_seconds(path, text),
+        "sard, natively": sard_seconds(hub_name(model), text, *FLAGS),
+        "ONNX Runtime": contest.timed(lambda: engine(inputs)),
+        "Optimum": optimum,
+    }
+    with optimum.process:
+        return contest.best_times(contestants, rounds)
+
+
+def run(rounds: int, only: str) -> None:
+    columns = [
+        "Model",
+        "The file in sard, ms",
+        "sard's own search, ms",
+        "The file in ONNX Runtime, ms",
+    ]
+    title = f"A search in the graph: one document, {BEAMS} beams, {NEW_TOKENS} new tokens"
+    contest.print_heading(title, [*columns, "Optimum's loop, ms", "Ratio in the two runtimes"])
+    for model in MODELS:
+        if only in model:
+            times = measure(model, rounds)
+            ratio = f"{times['ONNX Runtime'] / times['sard']:.2f}x"
+            contest.print_row(model, *map(contest.milliseconds, times.values()), ratio)
