@@ -134,9 +134,15 @@ static Value *penalised(const Search *search, Value *scores, Value *length) {
         apply_number(builder, "Pow", real_length, (float)search->settings->length_penalty));
 }
 
-static int64_t pad_id(const GenerationSettings *settings) {
-    if (settings->pad_token_id != SETTING_UNSET) return settings->pad_token_id;
-    return settings->eos_token_id.count ? settings->eos_token_id.ids[0] : 0;
+// transformers' beam search takes a padding id of 0 for none, and pads with the end token then.
+static Value *padding_id(const Search *search) {
+    Builder *builder = search->builder;
+    const GenerationSettings *settings = search->settings;
+    if (settings->pad_token_id > 0) return emit_int(builder, settings->pad_token_id);
+    Value *end =
+        emit_int(builder, settings->eos_token_id.count ? settings->eos_token_id.ids[0] : 0);
+    if (settings->pad_token_id == SETTING_UNSET) return end;
+    return choose(builder, search->is_greedy, emit_int(builder, 0), end);
 }
 
 // Only a prompt's first num_beams extensions may end a sequence.
@@ -160,8 +166,7 @@ static void keep_ended(const Search *search, Extensions best, Value **next) {
     before = emit(builder, "Slice", VALUES(before, first_new, vector_of(builder, INT64_MAX), one),
                   NO_ATTRS);
     Value *winner = join(builder, VALUES(before, pick_in_rows(builder, best.tokens, column)), 1);
-    Value *padding =
-        filled(builder, emit_int(builder, pad_id(search->settings)), VALUES(search->prompts, one));
+    Value *padding = filled(builder, padding_id(search), VALUES(search->prompts, one));
     next[BEST] = choose(builder, wins, winner, join(builder, VALUES(state[BEST], padding), 1));
     next[BEST_LENGTH] = choose(builder, wins, search->length, state[BEST_LENGTH]);
 }

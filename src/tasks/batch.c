@@ -227,6 +227,8 @@ static int longest_first(const void *left, const void *right) {
 
 Status run_batches(Runner *runner, const Sequences *sequences, const BatchJob *job) {
     const Bundle *bundle = runner->bundle;
+    if (bundle->about.takes_text)
+        return fail(ERR_UNSUPPORTED, "%s tokenizes its own text: run it on strings", bundle->name);
     if (!bundle->about.tensors[ROLE_INPUT_IDS])
         return fail(ERR_UNSUPPORTED, "%s has no input for token ids", bundle->name);
     SCOPED_ARRAY ARRAY(Sequence *) sorted = {0};

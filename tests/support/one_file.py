@@ -1,21 +1,16 @@
 """Running files that hold a search or a tokenizer, in ONNX Runtime and in sard."""
 
-import json
-
 import numpy as np
 import onnxruntime
 import onnxruntime_extensions
 
 from support.common import sard
+from support.generating import setting_flags
 from support.library import Model
 
 
-def flags_of(settings):
-    return [f"--set={name}={json.dumps(value)}" for name, value in settings.items()]
-
-
 def export(model, path, *flags, **settings):
-    sard("export", model, path, *flags, *flags_of(settings))
+    sard("export", model, path, *flags, *setting_flags(settings))
     return path
 
 

@@ -4,7 +4,7 @@
 #include "ops/contrib/contrib.h"
 #include "text/unicode.h"
 
-enum { MAX_TOKEN_ID = 1 << 22, SPELLING_LIMIT = 0x800 };
+enum { MAX_TOKEN_ID = 1 << 20, SPELLING_LIMIT = 0x800 };
 
 typedef struct {
     Span bytes; // `data` is NULL for an id that has no token
