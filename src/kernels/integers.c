@@ -118,9 +118,9 @@ static void copy_byte_rows(void *context, size_t begin, size_t end, int thread) 
     for (size_t row = begin; row < end; row++) {
         int zero = rows->zero_count ? byte_at(rows->zeros, rows->type, row % rows->zero_count) : 0;
         job->scales[row] = shape->table->copy_byte_row(
-            (const uint8_t *)rows->data + row * shape->depth, rows->type == TYPE_INT8, zero,
-            shape->depth, job->levels + row * row_stride(shape));
-        job->scales[row].scale = rows->scale;
+            (const uint8_t *)rows->data + row * shape->depth, shape->depth,
+            (ByteScale){rows->scale, zero, rows->type == TYPE_INT8},
+            job->levels + row * row_stride(shape));
     }
 }
 

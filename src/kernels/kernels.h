@@ -91,6 +91,13 @@ typedef struct {
     size_t depth, columns, row_stride, column_stride;
 } ByteMatrix;
 
+// A byte, int8 or uint8, stands for (byte - zero) * scale.
+typedef struct {
+    float scale;
+    int zero;
+    bool is_signed;
+} ByteScale;
+
 // `y` may be `x`, here and in the normalisations.
 typedef void ArrayKernel(const float *x, float *y, size_t count);
 
@@ -139,7 +146,12 @@ typedef struct {
     // Both fill one row of a left side, up to a whole element. Floats get a scale of their own,
     // which is NaN unless all are finite. Bytes keep their values, and go with ARITHMETIC_INT8.
     RowScale (*narrow_row)(Arithmetic arithmetic, const float *x, size_t count, float *row);
-    RowScale (*copy_byte_row)(const uint8_t *x, bool is_signed, int zero, size_t count, float *row);
+    RowScale (*copy_byte_row)(const uint8_t *x, size_t count, ByteScale how, float *row);
+    // Widens a range that holds zero to hold all numbers but NaN.
+    void (*widen_range)(const float *x, size_t count, float *low, float *high);
+    // Rounds to the nearest even and saturates. NaN gives the least byte.
+    void (*quantize_bytes)(const float *x, uint8_t *y, size_t count, ByteScale how);
+    void (*dequantize_bytes)(const uint8_t *x, float *y, size_t count, ByteScale how);
     // A float panel of an even depth becomes one of int16, with a scale for each column.
     void (*narrow_panel)(const float *panel, size_t depth, float *narrow, float *scales);
     // Packs a matrix of int8, or of uint8 less 128, and gives each column's total if the tiles need

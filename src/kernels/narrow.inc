@@ -161,14 +161,46 @@ static void narrow_panel(const float *panel, size_t depth, float *narrow, float 
 
 // ---- Bytes
 
-static RowScale copy_byte_row(const uint8_t *restrict x, bool is_signed, int zero, size_t count,
+static void widen_range(const float *x, size_t count, float *low, float *high) {
+    Vec lows = vec_splat(*low), highs = vec_splat(*high);
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES) {
+        lows = vec_min(vec_load(x + i), lows);
+        highs = vec_max(vec_load(x + i), highs);
+    }
+    Vec rest = i < count ? vec_load_part(x + i, count - i) : vec_zero();
+    *low = -vec_largest(-vec_min(rest, lows));
+    *high = vec_largest(vec_max(rest, highs));
+}
+
+// Flipping the top bit adds 128 to an int8, which then reads as a uint8.
+INLINE uint8_t flip_for(ByteScale how) {
+    return how.is_signed ? 0x80 : 0;
+}
+
+static void quantize_bytes(const float *restrict x, uint8_t *restrict y, size_t count,
+                           ByteScale how) {
+    const float low = (float)(-how.zero - flip_for(how)), high = low + UINT8_MAX;
+    for (size_t i = 0; i < count; i++) {
+        float level = x[i] / how.scale;
+        level = level > low ? level : low;
+        y[i] = (uint8_t)(level_bits(level < high ? level : high) + (uint32_t)how.zero);
+    }
+}
+
+static void dequantize_bytes(const uint8_t *restrict x, float *restrict y, size_t count,
+                             ByteScale how) {
+    const uint8_t flip = flip_for(how);
+    for (size_t i = 0; i < count; i++) y[i] = (float)((x[i] ^ flip) - flip - how.zero) * how.scale;
+}
+
+static RowScale copy_byte_row(const uint8_t *restrict x, size_t count, ByteScale how,
                               float *restrict row) {
-    // Flipping the top bit adds 128 to an int8.
-    const uint8_t flip = is_signed ? 0x80 : 0;
-    zero += flip;
+    const uint8_t flip = flip_for(how);
+    const int zero = how.zero + flip;
     uint32_t total = 0;
     for (size_t i = 0; i < count; i++) total += x[i] ^ flip;
-    RowScale result = {.total = total - (uint32_t)count * (uint32_t)zero};
+    RowScale result = {.scale = how.scale, .total = total - (uint32_t)count * (uint32_t)zero};
     if (BYTE_GROUP == 4) {
         uint8_t *levels = (uint8_t *)row;
         for (size_t i = 0; i < count; i++) levels[i] = x[i] ^ flip;

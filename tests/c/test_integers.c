@@ -185,6 +185,30 @@ TEST(what_is_not_finite_spoils_its_own_row_or_column) {
     for (size_t i = 0; i < 9; i++) assert_near(product.out[i], i == 4 ? 13 : NAN, 1e-3);
 }
 
+TEST(bytes_convert_as_onnx_defines) {
+    const Kernels *table = *state;
+    enum { COUNT = 1203 };
+    SCOPED_ARENA Arena arena = {0};
+    float *x = guarded_bytes(&arena, COUNT * sizeof *x),
+          *back = guarded_bytes(&arena, COUNT * sizeof *x);
+    uint8_t *bytes = guarded_bytes(&arena, COUNT);
+    for (int i = 0; i < COUNT; i++) x[i] = i % 97 == 5 ? NAN : (float)(i - 600) / 4; // with ties
+    float low = 0, high = 0;
+    table->widen_range(x, COUNT, &low, &high);
+    assert_true(low == -150 && high == 150.5F);
+    for (int is_signed = 0; is_signed < 2; is_signed++) {
+        ByteScale how = {0.5F, is_signed ? -7 : 200, is_signed};
+        table->quantize_bytes(x, bytes, COUNT, how);
+        table->dequantize_bytes(bytes, back, COUNT, how);
+        for (size_t i = 0; i < COUNT; i++) {
+            double least = is_signed ? INT8_MIN : 0;
+            double level = fmin(fmax(rint(x[i] * 2.0) + how.zero, least), least + UINT8_MAX);
+            assert_int_equal(byte_at(bytes, is_signed ? TYPE_INT8 : TYPE_UINT8, i), (int)level);
+            assert_near(back[i], (level - how.zero) / 2, 0);
+        }
+    }
+}
+
 TEST(conditioning_shifts_scales_and_rotates) {
     const Kernels *table = *state;
     uint64_t seed = 4;
@@ -215,6 +239,7 @@ int main(void) {
         cmocka_unit_test(int16_products_keep_their_error_bound),
         cmocka_unit_test(int16_sums_never_overflow),
         cmocka_unit_test(what_is_not_finite_spoils_its_own_row_or_column),
+        cmocka_unit_test(bytes_convert_as_onnx_defines),
         cmocka_unit_test(conditioning_shifts_scales_and_rotates),
     };
     return run_on_every_table(tests, COUNT_OF(tests));

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "kernels/integers.h"
 #include "ops/general/numbers.h"
 #include "ops/shape_rules.h"
 
@@ -188,7 +189,51 @@ static void quantize_range(void *context, size_t begin, size_t end, int thread) 
     }
 }
 
+// ---- Between float32 and bytes with one scale, as around every product of an int8 file
+
+typedef struct {
+    const Tensor *x, *y;
+    ByteScale how;
+} ByteJob;
+
+static void convert_byte_range(void *context, size_t begin, size_t end, int thread) {
+    (void)thread;
+    const ByteJob *job = context;
+    void *x = element_at(job->x, begin), *y = element_at(job->y, begin);
+    if (job->x->type == TYPE_FLOAT32)
+        kernels()->quantize_bytes(x, y, end - begin, job->how);
+    else
+        kernels()->dequantize_bytes(x, y, end - begin, job->how);
+}
+
+static void convert_bytes(OpCall *call, ByteScale how) {
+    ByteJob job = {call->inputs[0], &call->outputs[0], how};
+    team_for_ranges(call->team, tensor_count(job.y), TASK_ELEMENTS, convert_byte_range, &job);
+}
+
+static bool find_byte_scale(const OpCall *call, ByteScale *found) {
+    const Tensor *x = call->inputs[0], *y = &call->outputs[0], *scale = call->inputs[1];
+    const Tensor *bytes = x->type == TYPE_FLOAT32 ? y : x, *floats = bytes == x ? y : x;
+    const Tensor *zero = op_input(call, 2);
+    if (type_bits(bytes->type) != 8 || floats->type != TYPE_FLOAT32 || !x->data ||
+        scale->type != TYPE_FLOAT32 || !is_per_tensor(scale) ||
+        ((const Quantization *)call->params)->precision)
+        return false;
+    *found = (ByteScale){.is_signed = bytes->type == TYPE_INT8};
+    Weight view = op_view(call, 1);
+    weight_read(&view, 0, 1, &found->scale);
+    if (zero) found->zero = byte_at(op_view(call, 2).data, zero->type, 0);
+    return true;
+}
+
+// ---- The operators
+
 static Status run_scaled(OpCall *call, TeamRangeWork *work) {
+    ByteScale bytes;
+    if (find_byte_scale(call, &bytes)) {
+        convert_bytes(call, bytes);
+        return OK;
+    }
     const Quantization *how = call->params;
     Job job = {op_view(call, 0), op_view(call, 1), .block_size = (size_t)how->block_size,
                .precision = how->precision ? how->precision : call->inputs[1]->type,
@@ -248,43 +293,39 @@ static Status shape_dynamic_quantize(OpCall *call) {
     return OK;
 }
 
-// The range includes zero and leaves out NaN.
-static void find_range(const float *x, size_t count, float *low, float *high) {
-    float lows[CHUNK] = {0}, highs[CHUNK] = {0};
-    for (size_t first = 0; first < count; first += CHUNK)
-        for (size_t i = 0, part = MIN(count - first, CHUNK); i < part; i++) {
-            lows[i] = x[first + i] < lows[i] ? x[first + i] : lows[i];
-            highs[i] = x[first + i] > highs[i] ? x[first + i] : highs[i];
-        }
-    *low = *high = 0;
-    for (size_t i = 0; i < MIN(count, CHUNK); i++) {
-        *low = MIN(*low, lows[i]);
-        *high = MAX(*high, highs[i]);
-    }
-}
+// A thread's own, on a cache line of its own.
+typedef struct {
+    _Alignas(CACHE_LINE) float low;
+    float high;
+} Extent;
 
-// Every product of an int8 file waits for this, so it is one pass.
-static void quantize_activations(void *context, size_t begin, size_t end, int thread) {
-    (void)thread;
-    const OpCall *call = context;
-    const float *restrict x = call->inputs[0]->data;
-    uint8_t *restrict y = call->outputs[0].data;
-    float scale = *(const float *)call->outputs[1].data;
-    float zero_point = *(const uint8_t *)call->outputs[2].data;
-    // Bounds that the compiler cannot see stay vector minima and maxima.
-    float low = zero_point * 0, high = low + UINT8_MAX;
-    for (size_t i = begin; i < end; i++)
-        y[i] = (uint8_t)(int32_t)level_of(x[i] / scale, zero_point, low, high);
+typedef struct {
+    const float *x;
+    Extent *extents;
+} Survey;
+
+static void survey_range(void *context, size_t begin, size_t end, int thread) {
+    const Survey *survey = context;
+    Extent *extent = &survey->extents[thread];
+    kernels()->widen_range(survey->x + begin, end - begin, &extent->low, &extent->high);
 }
 
 static Status run_dynamic_quantize(OpCall *call) {
-    size_t count = tensor_count(call->inputs[0]);
-    float low, high, *scale = call->outputs[1].data;
+    size_t count = tensor_count(call->inputs[0]), threads = (size_t)team_size(call->team);
+    Survey survey = {call->inputs[0]->data,
+                     call->host->scratch(call->host, threads * sizeof(Extent))};
+    TRY_ALLOC(survey.extents);
+    memset(survey.extents, 0, threads * sizeof(Extent));
+    team_for_ranges(call->team, count, TASK_ELEMENTS, survey_range, &survey);
+    float low = 0, high = 0, *scale = call->outputs[1].data;
+    for (size_t i = 0; i < threads; i++) {
+        low = MIN(low, survey.extents[i].low);
+        high = MAX(high, survey.extents[i].high);
+    }
     uint8_t *zero_point = call->outputs[2].data;
-    find_range(call->inputs[0]->data, count, &low, &high);
     *scale = high == low ? 1 : (high - low) / UINT8_MAX;
     *zero_point = (uint8_t)round_even(fminf(fmaxf(-low / *scale, 0), UINT8_MAX));
-    team_for_ranges(call->team, count, TASK_ELEMENTS, quantize_activations, call);
+    convert_bytes(call, (ByteScale){*scale, *zero_point});
     return OK;
 }
 
