@@ -8,7 +8,15 @@ import re
 import sys
 from pathlib import Path
 
-GROUPS = ["encoders", "one_file", "startup"]
+GROUPS = [
+    "encoders",
+    "startup",
+    "tokenizing",
+    "foreign_files",
+    "generation",
+    "one_file",
+    "precisions",
+]
 PEERS = ["onnxruntime", "openvino", "tokenizers"]
 
 
