@@ -30,12 +30,17 @@ class Workload:
     def one_at_a_time(self) -> bool:
         return self.batch_sizes == (1,)
 
+    def flags(self, task: str) -> list[object]:
+        """For sard bench."""
+        manner = ["--one-at-a-time"] * self.one_at_a_time
+        return ["--task", task, "--input", texts_file("texts", self.texts), *manner]
+
 
 def workloads() -> Iterator[Workload]:
     yield Workload("7 tokens", ["This film is so bad"], (1,), repeats=20)
-    yield Workload("One sentence at a time", corpus.sentences(48), (1,))
-    yield Workload("File of sentences", corpus.sentences(128), (4, 8, 16))
-    yield Workload("File of documents", corpus.documents(16), (1, 2, 4))
+    yield Workload("One sentence at a time", corpus.sentences(32), (1,))
+    yield Workload("File of sentences", corpus.sentences(64), (4, 8))
+    yield Workload("File of documents", corpus.documents(8), (1, 2))
 
 
 class Pipeline:
@@ -120,8 +125,7 @@ def run(rounds: int, only: str) -> None:
         engines = peer_engines(model)
         pipelines = {name: Pipeline(engine, tokenizer, task) for name, engine in engines.items()}
         for workload in chosen:
-            flags = ["--task", task, "--input", texts_file("texts", workload.texts)]
-            flags += ["--one-at-a-time"] * workload.one_at_a_time
+            flags = workload.flags(task)
             contestants = dict(peer_contestants(pipelines, workload))
             contestants["sard"] = sard_seconds(exported(model), *flags, rounds=workload.repeats)
             times = contest.best_times(contestants, rounds)

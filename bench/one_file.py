@@ -1,40 +1,21 @@
 """A search inside the graph: in sard, beside sard's own search, ONNX Runtime and Optimum."""
 
 import json
-import subprocess
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from support.environments import python_of
 from support.foreign import foreign
 
 from bench import contest, corpus
 from bench.engines import onnx_runtime
-from bench.setting import SARD, THREADS, WORK, hub_name, output_of, sard_seconds
+from bench.processes import PeerGenerator
+from bench.setting import SARD, WORK, hub_name, output_of, sard_seconds
 
 # What each model's text starts with, and its decoder's first token.
 MODELS = {"t5": ("summarize: ", 0), "bart": ("", 2)}
 BEAMS, NEW_TOKENS = 4, 32
 SETTINGS = {"num_beams": BEAMS, "max_new_tokens": NEW_TOKENS, "min_new_tokens": NEW_TOKENS}
 FLAGS = [f"--set={name}={value}" for name, value in SETTINGS.items()]
-
-
-class OptimumLoop:
-    """A contestant in Optimum's own environment, which answers each line with its seconds."""
-
-    def __init__(self, model: str, ids: list[int]) -> None:
-        script = Path(__file__).with_name("optimum_loop.py")
-        job = {"folder": str(foreign("optimum", model)), "threads": THREADS, "ids": ids}
-        command = [python_of("optimum"), script, json.dumps(job | {"settings": SETTINGS})]
-        pipe = subprocess.PIPE
-        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
-        self()
-
-    def __call__(self) -> float:
-        assert self.process.stdin and self.process.stdout
-        print(file=self.process.stdin, flush=True)
-        return float(self.process.stdout.readline())
 
 
 def search_inputs(ids: list[int], start: int) -> dict[str, Any]:
@@ -48,7 +29,8 @@ def measure(model: str, rounds: int) -> dict[str, float]:
     text, path = prefix + corpus.documents(1)[0], WORK / f"{model}-search.onnx"
     output_of(SARD, "export", hub_name(model), path, "--search", *FLAGS)
     ids = json.loads(output_of(SARD, "tokenize", path, text, "--json"))["ids"]
-    engine, inputs, optimum = onnx_runtime(path), search_inputs(ids, start), OptimumLoop(model, ids)
+    engine, inputs = onnx_runtime(path), search_inputs(ids, start)
+    optimum = PeerGenerator("Optimum", foreign("optimum", model), [ids], settings=SETTINGS)
     contestants = {
         "sard": sard_seconds(path, text),
         "sard, natively": sard_seconds(hub_name(model), text, *FLAGS),

@@ -1,7 +1,13 @@
-"""The time and peak memory of a whole process."""
+"""Contestants that are processes of their own."""
 
+import json
 import subprocess
 import time
+from pathlib import Path
+
+from support.environments import python_of
+
+from bench.setting import THREADS, WORK
 
 
 class Process:
@@ -19,3 +25,25 @@ class Process:
         seconds = time.perf_counter() - start
         self.megabytes = max(self.megabytes, int(finished.stderr.split()[-1]) * 1024 / 1e6)
         return seconds
+
+
+class PeerGenerator:
+    """A contestant that runs peer_generator.py, and is warm from the start."""
+
+    def __init__(self, engine: str, model: object, prompts: list[list[int]], **job: object) -> None:
+        name = f"{engine}-{Path(str(model)).name}" + "-int8" * (engine == "OV" and "int8" in job)
+        job = {"int8": False, **job, "engine": engine, "model": str(model), "prompts": prompts}
+        job |= {"threads": THREADS, "folder": str(WORK / name)}
+        python = python_of("optimum" if engine == "Optimum" else "openvino")
+        command = [python, Path(__file__).with_name("peer_generator.py"), json.dumps(job)]
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+        self.outputs: list[list[int]] = []
+        self()
+
+    def __call__(self) -> float:
+        assert self.process.stdin and self.process.stdout
+        print(file=self.process.stdin, flush=True)
+        reply = json.loads(self.process.stdout.readline())
+        self.outputs = reply["outputs"]
+        return float(reply["seconds"])

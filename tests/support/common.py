@@ -1,5 +1,6 @@
 """Running the sard command, and what "equal" means."""
 
+import functools
 import json
 import os
 import subprocess
@@ -13,10 +14,21 @@ BUILD = Path(os.environ.get("SARD_BUILD", ROOT / "build"))
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
+@functools.cache
+def command_for(instruction_set):
+    """A build of the command that runs it here, or None."""
+    for command in BUILD / "sard", BUILD / "sanitized" / "sard":
+        call = {"env": {"SARD_ISA": instruction_set}, "capture_output": True}
+        if command.exists() and subprocess.run([command, "--version"], **call).returncode == 0:
+            return command
+    return None
+
+
 def sard(*args, stdin=None, env=None, status=0):
     """Runs the command, checks its exit status and returns the finished process."""
+    forced = (env or {}).get("SARD_ISA")
     process = subprocess.run(
-        [BUILD / "sard", *map(str, args)],
+        [(forced and command_for(forced)) or BUILD / "sard", *map(str, args)],
         input=stdin if stdin is not None else "",
         capture_output=True,
         encoding=None if isinstance(stdin, bytes) else "utf-8",

@@ -1,10 +1,8 @@
 """The tiny checkpoints of tests/fixtures/models, and running an exported file both ways."""
 
-import functools
 import json
 import shutil
 import struct
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -12,7 +10,7 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from support.common import BUILD, FIXTURES, assert_equal, sard
+from support.common import FIXTURES, assert_equal, command_for, sard
 
 MODELS = FIXTURES / "models"
 NAMES = sorted(path.name for path in MODELS.iterdir())
@@ -21,15 +19,10 @@ DECODER_INPUTS = ("decoder_input_ids", "position_ids")
 OPSETS = range(12, 24)
 
 
-@functools.cache
 def instruction_sets():
-    """Those that this build and this processor have."""
-
-    def works(name):
-        command = [BUILD / "sard", "--version"]
-        return subprocess.run(command, env={"SARD_ISA": name}, capture_output=True).returncode == 0
-
-    return [name for name in ("avx512_vnni", "avx512", "avx_vnni", "avx2", "plain") if works(name)]
+    """Those that this processor runs, or that the sanitized build emulates."""
+    names = ("avx512_vnni", "avx512", "avx_vnni", "avx2", "plain")
+    return [name for name in names if command_for(name)]
 
 
 def cases(name, parent=MODELS):
