@@ -18,7 +18,7 @@ def line(x1: float, y1: float, x2: float, y2: float, style: str = 'stroke="#ddd"
 
 def speed_against_error(title: str, points: dict[str, tuple[float, float]], exact: float) -> str:
     """Each point is an error and a rate. `exact` is the rate in float32."""
-    step = 10 ** math.floor(math.log10(max(rate for _, rate in points.values()) / 2))
+    step: int = 10 ** math.floor(math.log10(max(rate for _, rate in points.values()) / 2))
     highest = step * math.ceil(1.1 * max(rate for _, rate in points.values()) / step)
 
     def x_of(error: float) -> float:
@@ -32,9 +32,9 @@ def speed_against_error(title: str, points: dict[str, tuple[float, float]], exac
     for decade in DECADES:
         x = x_of(10**decade)
         parts += [line(x, TOP, x, BOTTOM), label(x, BOTTOM + 18, f"{10 ** (decade + 2):g}%")]
-    for rate in range(0, highest + 1, step * (2 if highest > 10 * step else 1)):
-        y = y_of(rate)
-        parts += [line(LEFT, y, RIGHT, y), label(LEFT - 8, y + 4, str(rate), "end")]
+    for tick in range(0, highest + 1, step * (2 if highest > 10 * step else 1)):
+        y = y_of(tick)
+        parts += [line(LEFT, y, RIGHT, y), label(LEFT - 8, y + 4, str(tick), "end")]
     parts += [
         label(WIDTH / 2, HEIGHT - 15, "Relative error against float32 (less is better)"),
         label(-(TOP + BOTTOM) / 2, 22, "Texts a second", extra=' transform="rotate(-90)"'),

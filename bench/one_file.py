@@ -31,7 +31,7 @@ def measure(model: str, rounds: int) -> dict[str, float]:
     ids = json.loads(output_of(SARD, "tokenize", path, text, "--json"))["ids"]
     engine, inputs = onnx_runtime(path), search_inputs(ids, start)
     optimum = PeerGenerator("Optimum", foreign("optimum", model), [ids], settings=SETTINGS)
-    contestants = {
+    contestants: dict[str, contest.Contestant] = {
         "sard": sard_seconds(path, text),
         "sard, natively": sard_seconds(hub_name(model), text, *FLAGS),
         "ONNX Runtime": contest.timed(lambda: engine(inputs)),
