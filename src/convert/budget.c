@@ -105,20 +105,17 @@ static Status try_texts(const Bundle *bundle, const Bundle *reference, const Ver
                         Texts texts, OutputCheck *check) {
     bool keeps_beams = bundle->about.takes_text || reference->about.takes_text;
     int threads = team_size(options->team);
-    SCOPED_CONTINUER Continuer continuer = {0};
-    TRY(continuer_start(&continuer, reference, PRECISION_FLOAT32, threads));
+    SCOPED_CONTINUER Continuer own = {0}, other = {0};
+    TRY(continuer_start(&other, reference, PRECISION_FLOAT32, threads));
     if (reference->about.form != FORM_SEARCH)
-        continuer.bundle.about.generation_config = bundle->about.generation_config;
-    TRY_IN(continue_texts(&continuer, texts, NEW_TOKENS, keeps_beams), "%s", reference->name);
-    const ResultRow *expected = continuer.results.rows;
-    SCOPED_ARENA Arena kept = continuer.results.arena;
-    continuer.results = (Results){0};
-    continuer_free(&continuer);
+        other.bundle.about.generation_config = bundle->about.generation_config;
+    TRY_IN(continue_texts(&other, texts, NEW_TOKENS, keeps_beams), "%s", reference->name);
+    continuer_stop(&other);
 
-    TRY(continuer_start(&continuer, bundle, options->precision, threads));
-    TRY_IN(continue_texts(&continuer, texts, NEW_TOKENS, keeps_beams), "%s", bundle->name);
+    TRY(continuer_start(&own, bundle, options->precision, threads));
+    TRY_IN(continue_texts(&own, texts, NEW_TOKENS, keeps_beams), "%s", bundle->name);
     for (size_t i = 0; i < texts.count; i++)
-        count_steps(continuer.results.rows[i].encoding, expected[i].encoding, continuer.new_tokens,
+        count_steps(own.results.rows[i].encoding, other.results.rows[i].encoding, own.new_tokens,
                     check);
     return OK;
 }

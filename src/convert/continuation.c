@@ -18,11 +18,15 @@ Status continuer_start(Continuer *continuer, const Bundle *bundle, Precision pre
     return team_create(threads, &continuer->runner.team);
 }
 
-void continuer_free(Continuer *continuer) {
-    arena_free(&continuer->results.arena);
+void continuer_stop(Continuer *continuer) {
     runner_free(&continuer->runner);
     plan_cache_free(continuer->runner.plans);
-    *continuer = (Continuer){0};
+    continuer->runner = (Runner){0};
+}
+
+void continuer_free(Continuer *continuer) {
+    continuer_stop(continuer);
+    arena_free(&continuer->results.arena);
 }
 
 static Status cut_texts(Runner *runner, Texts *texts, size_t tokens, Results *encoded) {

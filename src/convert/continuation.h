@@ -16,8 +16,11 @@ bool can_continue_texts(const Bundle *bundle);
 
 Status continuer_start(Continuer *continuer, const Bundle *bundle, Precision precision,
                        int threads);
+// Frees the plans and their packed weights, and keeps the results.
+void continuer_stop(Continuer *continuer);
 void continuer_free(Continuer *continuer);
 #define SCOPED_CONTINUER SCOPED(continuer_free)
 
-// Greedy, unless the graph has its beams built in. Texts and `new_tokens` are cut to fit the model.
+// Greedy, unless it keeps the beams of the settings. Texts and `new_tokens` are cut to fit the
+// model.
 Status continue_texts(Continuer *continuer, Texts texts, size_t new_tokens, bool keeps_beams);

@@ -69,8 +69,6 @@ Status rank_layers(const Bundle *bundle, HeadSample head, const VerifyOptions *c
     TRY(list_layers(&survey, arena));
     *ranking = (Ranking){{{survey.layers.items, survey.layers.count}}, survey.layers.count > 0};
     for (LayerRun *run; ranking->count < MAX_LAYER_RUNS && (run = worst_divisible(ranking));) {
-        progress_report(check->progress, "finding the sensitive layers", ranking->count,
-                        MAX_LAYER_RUNS);
         size_t half = run->count / 2;
         LayerRun *rest = &ranking->runs[ranking->count++];
         *rest = (LayerRun){run->layers + half, run->count - half};
