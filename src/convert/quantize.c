@@ -151,7 +151,7 @@ Status quantize_report_write(const QuantizeReport *report, bool json, Buffer *ou
     if (json) return extend_json(report, out);
     if (!report->written.bytes) return OK;
     buffer_printf(out,
-                  "That is %.1f%% of %.1f MB. %.1f%% of the arithmetic on weights is in int8.\n",
+                  "That is %.1f%% of %.1f MB. %.1f%% of its projections' arithmetic is in int8.\n",
                   100 * (double)report->written.bytes / (double)report->bytes_before,
                   (double)report->bytes_before / 1e6, 100 * int8_share(report));
     if (report->kept_wide.count)

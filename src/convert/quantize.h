@@ -7,7 +7,7 @@
 typedef struct {
     ExportReport written;
     uint64_t bytes_before;
-    // The multiplications by weights that one row takes, and those among them that are in int8.
+    // The multiplications that one row takes in projections, and those among them that are in int8.
     uint64_t products, int8_products;
     Arena arena;
     ARRAY(const char *) kept_wide; // for the budget's sake

@@ -8,7 +8,7 @@
 typedef struct {
     const Bundle *bundle;
     HeadSample head;
-    const VerifyOptions *check;
+    VerifyOptions check;
     MatrixSummaries layers;
 } Survey;
 
@@ -23,6 +23,17 @@ static Status list_layers(Survey *survey, Arena *arena) {
     return OK;
 }
 
+// Comparing layers takes less text than judging the whole, though counting tokens takes more than
+// summing errors.
+static Status choose_texts(const Bundle *bundle, VerifyOptions *check) {
+    VerifyOptions settled = *check;
+    settled.precision = PRECISION_INT8;
+    TRY(settle_budget(bundle, bundle, &settled));
+    check->texts = settled.texts;
+    check->text_count = MIN(settled.text_count, task_generates(bundle->about.task) ? 40U : 12U);
+    return OK;
+}
+
 static Status measure_run(const Survey *survey, LayerRun *run) {
     SCOPED_MAP Map others = {0};
     for (size_t i = 0; i < survey->layers.count; i++) {
@@ -32,11 +43,11 @@ static Status measure_run(const Survey *survey, LayerRun *run) {
     }
     SCOPED_NARROW_BUNDLE NarrowBundle trial = {0};
     TRY(narrow_bundle_copy(survey->bundle, &trial));
-    QuantizeOptions options = {&others, .head = survey->head, .team = survey->check->team};
+    QuantizeOptions options = {&others, .head = survey->head, .team = survey->check.team};
     TRY(narrow_bundle_quantize(&trial, &options));
-    TRY(record_budget(trial.model, budget_with_defaults(survey->check->budget)));
+    TRY(record_budget(trial.model, budget_with_defaults(survey->check.budget)));
     SCOPED_VERIFY_REPORT VerifyReport report = {0};
-    Status status = verify_bundles(&trial.view, survey->bundle, survey->check, &report);
+    Status status = verify_bundles(&trial.view, survey->bundle, &survey->check, &report);
     run->loss = report.loss;
     return report.loss > 1 ? OK : status;
 }
@@ -65,7 +76,8 @@ static int most_harmful_first(const void *left, const void *right) {
 // Halving the worst run again and again finds one bad layer among hundreds in a few trials.
 Status rank_layers(const Bundle *bundle, HeadSample head, const VerifyOptions *check, Arena *arena,
                    Ranking *ranking) {
-    Survey survey = {bundle, head, check};
+    Survey survey = {bundle, head, *check};
+    TRY(choose_texts(bundle, &survey.check));
     TRY(list_layers(&survey, arena));
     *ranking = (Ranking){{{survey.layers.items, survey.layers.count}}, survey.layers.count > 0};
     for (LayerRun *run; ranking->count < MAX_LAYER_RUNS && (run = worst_divisible(ranking));) {

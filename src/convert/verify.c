@@ -9,8 +9,9 @@
 #include "formats/npy.h"
 
 // The two models take turns, so that only one has its weights in memory. A turn ends when the
-// answers that are kept for the other reach this size.
-enum { TURN_BYTES = 32 << 20 };
+// answers that are kept for the other reach this size. Measuring is repeated, so one turn should
+// hold a vocabulary's logits for all of the built-in text.
+enum { TURN_BYTES = 32 << 20, MEASURING_TURN_BYTES = 256 << 20 };
 
 static const VerifyOptions default_options;
 
@@ -122,8 +123,9 @@ static Status collect_answers(Comparison *comparison, Answers *answers) {
     TRY(turn_start(&turn, comparison->reference, comparison->options->team));
     // A plan packs its weights on its second run, which pays for texts but not for two made-up
     // cases.
-    size_t budget = comparison->maker.tokenizer ? TURN_BYTES : 1;
-    while (case_maker_has_more(&comparison->maker) && answers->bytes < budget)
+    size_t bytes = uses_budget(comparison->options) ? MEASURING_TURN_BYTES : TURN_BYTES;
+    if (!comparison->maker.tokenizer) bytes = 1;
+    while (case_maker_has_more(&comparison->maker) && answers->bytes < bytes)
         TRY(answer_case(comparison, &turn, answers));
     if (comparison->case_count) return OK;
     error_prefix("no made-up input suits the model, so give some in an .npz file");
