@@ -72,6 +72,13 @@ static Status run_gather(OpCall *call) {
         table->data,          NULL, indices, split_at_axis(table, axis), type_size(table->type),
         call->outputs[0].data};
     if (!table->data) job.view = &call->constants[0]->weight;
+    // A view that is read element by element, as T5's position bias is, pays for a dense copy.
+    if (job.view && job.split.inner == 1 && tensor_count(indices) > job.split.length) {
+        char *copy = call->host->scratch(call->host, weight_byte_size(job.view));
+        TRY_ALLOC(job.dense = copy);
+        weight_read(job.view, 0, weight_count(job.view), copy);
+        job.view = NULL;
+    }
     // Reading the mapped table would bring back the pages that packing gave up.
     if (call->constants && call->constants[0] && table->type == TYPE_FLOAT32 && table->rank == 2 &&
         axis == 0)
