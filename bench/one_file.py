@@ -11,8 +11,11 @@ from bench.engines import onnx_runtime
 from bench.processes import PeerGenerator
 from bench.setting import SARD, WORK, hub_name, output_of, sard_seconds
 
-# What each model's text starts with, and its decoder's first token.
-MODELS = {"t5": ("summarize: ", 0), "bart": ("", 2)}
+# The model, its text and its decoder's first token.
+WORKLOADS = {
+    "t5, a sentence": ("t5", f"translate English to German: {corpus.of_length(1, 110, 130)[0]}", 0),
+    "bart, a document": ("bart", corpus.documents(1)[0], 2),
+}
 BEAMS, NEW_TOKENS = 4, 32
 SETTINGS = {"num_beams": BEAMS, "max_new_tokens": NEW_TOKENS, "min_new_tokens": NEW_TOKENS}
 FLAGS = [f"--set={name}={value}" for name, value in SETTINGS.items()]
@@ -24,9 +27,8 @@ def search_inputs(ids: list[int], start: int) -> dict[str, Any]:
     return {name: np.array(value) for name, value in inputs.items()}
 
 
-def measure(model: str, rounds: int) -> dict[str, float]:
-    prefix, start = MODELS[model]
-    text, path = prefix + corpus.documents(1)[0], WORK / f"{model}-search.onnx"
+def measure(model: str, text: str, start: int, rounds: int) -> dict[str, float]:
+    path = WORK / f"{model}-search.onnx"
     output_of(SARD, "export", hub_name(model), path, "--search", *FLAGS)
     ids = json.loads(output_of(SARD, "tokenize", path, text, "--json"))["ids"]
     engine, inputs = onnx_runtime(path), search_inputs(ids, start)
@@ -43,15 +45,15 @@ def measure(model: str, rounds: int) -> dict[str, float]:
 
 def run(rounds: int, only: str) -> None:
     columns = [
-        "Model",
+        "Work",
         "The file in sard, ms",
         "sard's own search, ms",
         "The file in ONNX Runtime, ms",
     ]
-    title = f"A search in the graph: one document, {BEAMS} beams, {NEW_TOKENS} new tokens"
+    title = f"A search in the graph: {BEAMS} beams, {NEW_TOKENS} new tokens"
     contest.print_heading(title, [*columns, "Optimum's loop, ms", "Ratio in the two runtimes"])
-    for model in MODELS:
-        if only in model:
-            times = measure(model, rounds)
+    for name, workload in WORKLOADS.items():
+        if only in name:
+            times = measure(*workload, rounds)
             ratio = f"{times['ONNX Runtime'] / times['sard']:.2f}x"
-            contest.print_row(model, *map(contest.milliseconds, times.values()), ratio)
+            contest.print_row(name, *map(contest.milliseconds, times.values()), ratio)

@@ -126,7 +126,7 @@ Status plain_bpe_write(const Tokenizer *tokenizer, Buffer *vocabulary, Buffer *m
         if (!reachable[merge.left] || !reachable[merge.right] || !reachable[merge.result]) continue;
         Span left = vocabulary_token(&model->vocabulary, (size_t)merge.left);
         Span right = vocabulary_token(&model->vocabulary, (size_t)merge.right);
-        if (!written++ && left.data[0] == '#')
+        if (!written++ && left.size && left.data[0] == '#')
             return refuse("has a first merge that starts with #");
         buffer_printf(merges, "%.*s %.*s\n", SPAN_ARGS(left), SPAN_ARGS(right));
     }
