@@ -20,17 +20,22 @@ typedef struct {
 
 // The depth in elements of 32 bits, for Products.
 static inline size_t integer_steps(const IntegerShape *shape) {
-    bool is_int8 = shape->arithmetic == ARITHMETIC_INT8;
-    return ceil_div(shape->depth, is_int8 ? shape->table->byte_group : 2);
+    return ceil_div(shape->depth, shape->arithmetic == ARITHMETIC_INT8_QUADS ? 4 : 2);
 }
 
-// ---- Right sides: ARITHMETIC_INT8 for a matrix of bytes, ARITHMETIC_INT16 for one of floats
+// ---- Right sides
+
+// The arithmetic that the table would like for a matrix: int16 for floats, int8 for bytes.
+IntegerShape integer_shape(const Kernels *table, DataType type, size_t depth, size_t columns);
 
 // In floats: of the packed matrix, and of the scratch that packing takes.
 size_t integer_packed_count(const IntegerShape *shape);
 size_t integer_pack_scratch_count(const IntegerShape *shape, const Team *team);
+
+// Falls back from quads to pairs where too many weights would saturate. Results are the same.
 void integer_pack(const IntegerShape *shape, Team *team, const Matrix *matrix, float *packed,
                   float *scratch);
+Arithmetic integer_packed_arithmetic(const float *packed);
 
 // ---- Left sides
 

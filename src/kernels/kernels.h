@@ -54,10 +54,21 @@ typedef enum {
     ARITHMETIC_FLOAT32,
     // Two int16 that are neighbours in depth. Sums are int32, and wrap.
     ARITHMETIC_INT16,
-    // Kernels.byte_group neighbours: four uint8 against four int8, or else two int16 against two
-    // int8, which then take only 16 bits of the panel.
-    ARITHMETIC_INT8,
+    // Two int16 against two int8, which take only 16 bits of the panel. Not with QUADS_EXACT.
+    ARITHMETIC_INT8_PAIRS,
+    // Four uint8 against four int8. Not with QUADS_NONE.
+    ARITHMETIC_INT8_QUADS,
+    ARITHMETIC_COUNT,
 } Arithmetic;
+
+typedef enum {
+    QUADS_NONE,
+    // Exact only while each pair of neighbouring int8 adds up to MAX_PAIR at most, in magnitude.
+    QUADS_OF_SMALL_PAIRS,
+    QUADS_EXACT,
+} QuadSupport;
+
+enum { MAX_PAIR = INT16_MAX / UINT8_MAX };
 
 // Some rows times one panel: `depth` rows of panel_width elements each. Strides count floats.
 typedef struct {
@@ -123,7 +134,8 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    size_t lanes, panel_width, byte_group;
+    size_t lanes, panel_width;
+    QuadSupport quads;
 
     ArrayKernel *exp, *log, *erf, *tanh, *sigmoid, *gelu, *gelu_tanh;
     // Between float16 and float32, at any alignment. Narrowing rounds to the nearest even.
@@ -144,9 +156,10 @@ typedef struct {
     // `y` may be `x`. To rotate, the count must be a multiple of ROTATION_BLOCK.
     void (*condition)(const float *x, float *y, size_t count, const Conditioning *how);
     // Both fill one row of a left side, up to a whole element. Floats get a scale of their own,
-    // which is NaN unless all are finite. Bytes keep their values, and go with ARITHMETIC_INT8.
+    // which is NaN unless all are finite. Bytes keep their values.
     RowScale (*narrow_row)(Arithmetic arithmetic, const float *x, size_t count, float *row);
-    RowScale (*copy_byte_row)(const uint8_t *x, size_t count, ByteScale how, float *row);
+    RowScale (*copy_byte_row)(Arithmetic arithmetic, const uint8_t *x, size_t count, ByteScale how,
+                              float *row);
     // Widens a range that holds zero to hold all numbers but NaN.
     void (*widen_range)(const float *x, size_t count, float *low, float *high);
     // Rounds to the nearest even and saturates. NaN gives the least byte.
@@ -154,10 +167,9 @@ typedef struct {
     void (*dequantize_bytes)(const uint8_t *x, float *y, size_t count, ByteScale how);
     // A float panel of an even depth becomes one of int16, with a scale for each column.
     void (*narrow_panel)(const float *panel, size_t depth, float *narrow, float *scales);
-    // Packs a matrix of int8, or of uint8 less 128, and gives each column's total if the tiles need
-    // that.
-    void (*pack_bytes)(const ByteMatrix *matrix, float *panels, size_t panel_stride,
-                       uint32_t *totals);
+    // Packs a matrix of int8, or of uint8 less 128, and for quads gives each column's total.
+    void (*pack_bytes)(Arithmetic arithmetic, const ByteMatrix *matrix, float *panels,
+                       size_t panel_stride, uint32_t *totals);
 
     // Winograd's F(2x2, 3x3) on pixels of `channels` floats: a patch of 4x4 pixels becomes 16
     // points, `stride` floats apart, and 16 points become 2x2 pixels.
@@ -169,7 +181,7 @@ typedef struct {
 
 // How many floats' room one step in depth takes in a panel.
 static inline size_t panel_pitch(const Kernels *table, Arithmetic arithmetic) {
-    return table->panel_width * (arithmetic == ARITHMETIC_INT8 ? table->byte_group : 4) / 4;
+    return table->panel_width / (arithmetic == ARITHMETIC_INT8_PAIRS ? 2 : 1);
 }
 
 // The table in use: the one that SARD_ISA names, or else the best that this processor runs.

@@ -119,7 +119,7 @@ static RowScale narrow_row(Arithmetic arithmetic, const float *restrict x, size_
         level = top_int16_level(sum_scaled_squares(x, count, 1 / top));
     float factor = level / top;
     RowScale result = {.scale = is_finite ? top / level : NAN};
-    if (arithmetic == ARITHMETIC_INT8 && BYTE_GROUP == 4) {
+    if (arithmetic == ARITHMETIC_INT8_QUADS) {
         uint8_t *levels = (uint8_t *)row;
         for (size_t i = 0; i < count; i++) levels[i] = (uint8_t)(level_bits(x[i] * factor) + 128);
         for (size_t i = count; i % 4; i++) levels[i] = 0;
@@ -194,14 +194,14 @@ static void dequantize_bytes(const uint8_t *restrict x, float *restrict y, size_
     for (size_t i = 0; i < count; i++) y[i] = (float)((x[i] ^ flip) - flip - how.zero) * how.scale;
 }
 
-static RowScale copy_byte_row(const uint8_t *restrict x, size_t count, ByteScale how,
-                              float *restrict row) {
+static RowScale copy_byte_row(Arithmetic arithmetic, const uint8_t *restrict x, size_t count,
+                              ByteScale how, float *restrict row) {
     const uint8_t flip = flip_for(how);
     const int zero = how.zero + flip;
     uint32_t total = 0;
     for (size_t i = 0; i < count; i++) total += x[i] ^ flip;
     RowScale result = {.scale = how.scale, .total = total - (uint32_t)count * (uint32_t)zero};
-    if (BYTE_GROUP == 4) {
+    if (arithmetic == ARITHMETIC_INT8_QUADS) {
         uint8_t *levels = (uint8_t *)row;
         for (size_t i = 0; i < count; i++) levels[i] = x[i] ^ flip;
         for (size_t i = count; i % 4; i++) levels[i] = 0;
@@ -214,45 +214,65 @@ static RowScale copy_byte_row(const uint8_t *restrict x, size_t count, ByteScale
     return result;
 }
 
-// One row of a panel. Constant sizes and strides turn it into a few shuffles.
-INLINE void interleave(const uint8_t *restrict from, size_t row_stride, size_t column_stride,
-                       size_t depth, size_t columns, uint8_t flip, uint8_t *restrict to) {
-    for (size_t j = 0; j < columns; j++) {
+// One row of a panel, from `group` rows of the matrix. Constant sizes and strides turn it into a
+// few shuffles.
+INLINE void interleave(size_t group, ByteMatrix m, uint8_t *restrict to) {
+    const uint8_t *restrict from = m.data;
+    const uint8_t flip = m.is_signed ? 0 : 0x80;
+    for (size_t j = 0; j < m.columns; j++) {
         UNROLL
-        for (size_t k = 0; k < BYTE_GROUP; k++)
-            to[j * BYTE_GROUP + k] =
-                k < depth ? from[k * row_stride + j * column_stride] ^ flip : 0;
+        for (size_t k = 0; k < group; k++)
+            to[j * group + k] =
+                k < m.depth ? from[k * m.row_stride + j * m.column_stride] ^ flip : 0;
     }
 }
 
-static void total_columns(const int8_t *panel, size_t steps, uint32_t *restrict totals) {
-    memset(totals, 0, PANEL_WIDTH * sizeof *totals);
-    for (size_t step = 0; step < steps; step++, panel += PANEL_WIDTH * BYTE_GROUP)
-        for (size_t j = 0; j < PANEL_WIDTH; j++)
-            for (size_t k = 0; k < BYTE_GROUP; k++)
-                totals[j] += (uint32_t)panel[j * BYTE_GROUP + k];
-}
-
-static void pack_bytes(const ByteMatrix *matrix, float *panels, size_t panel_stride,
-                       uint32_t *totals) {
-    const ByteMatrix m = *matrix;
-    const uint8_t flip = m.is_signed ? 0 : 0x80;
-    for (size_t k = 0; k < m.depth; k += BYTE_GROUP)
+INLINE void pack_groups(size_t group, ByteMatrix m, float *panels, size_t panel_stride) {
+    for (size_t k = 0; k < m.depth; k += group)
         for (size_t j = 0; j < m.columns; j += PANEL_WIDTH) {
-            const uint8_t *from = m.data + k * m.row_stride + j * m.column_stride;
             uint8_t *to = (uint8_t *)(panels + j / PANEL_WIDTH * panel_stride) + k * PANEL_WIDTH;
-            size_t depth = MIN(m.depth - k, BYTE_GROUP), columns = MIN(m.columns - j, PANEL_WIDTH);
-            bool is_whole = depth == BYTE_GROUP && columns == PANEL_WIDTH;
+            ByteMatrix part = m;
+            part.data += k * m.row_stride + j * m.column_stride;
+            part.depth = MIN(m.depth - k, group);
+            part.columns = MIN(m.columns - j, PANEL_WIDTH);
+            bool is_whole = part.depth == group && part.columns == PANEL_WIDTH;
             if (is_whole && m.column_stride == 1) {
-                interleave(from, m.row_stride, 1, BYTE_GROUP, PANEL_WIDTH, flip, to);
+                interleave(
+                    group,
+                    (ByteMatrix){part.data, m.is_signed, group, PANEL_WIDTH, m.row_stride, 1}, to);
             } else if (is_whole && m.row_stride == 1) {
-                interleave(from, 1, m.column_stride, BYTE_GROUP, PANEL_WIDTH, flip, to);
+                interleave(
+                    group,
+                    (ByteMatrix){part.data, m.is_signed, group, PANEL_WIDTH, 1, m.column_stride},
+                    to);
             } else {
-                memset(to, 0, PANEL_WIDTH * BYTE_GROUP);
-                interleave(from, m.row_stride, m.column_stride, depth, columns, flip, to);
+                memset(to, 0, PANEL_WIDTH * group);
+                interleave(group, part, to);
             }
         }
-    for (size_t j = 0; BYTE_GROUP == 4 && j < m.columns; j += PANEL_WIDTH)
-        total_columns((const int8_t *)(panels + j / PANEL_WIDTH * panel_stride),
-                      ceil_div(m.depth, BYTE_GROUP), totals + j);
+}
+
+static void total_columns(const float *panel, size_t steps, uint32_t *totals) {
+    for (size_t j = 0; j < PANEL_WIDTH; j += LANES) {
+        VecInts sum = {0};
+        for (size_t step = 0; step < steps; step++) {
+            VecBits quads = (VecBits)vec_load(panel + step * PANEL_WIDTH + j);
+            VecInts four = ((VecInts)(quads << 24) >> 24) + ((VecInts)(quads << 16) >> 24) +
+                           ((VecInts)(quads << 8) >> 24) + ((VecInts)quads >> 24);
+            sum = (VecInts)((VecBits)sum + (VecBits)four);
+        }
+        memcpy(totals + j, &sum, sizeof sum);
+    }
+}
+
+static void pack_bytes(Arithmetic arithmetic, const ByteMatrix *matrix, float *panels,
+                       size_t panel_stride, uint32_t *totals) {
+    if (arithmetic == ARITHMETIC_INT8_PAIRS) {
+        pack_groups(2, *matrix, panels, panel_stride);
+        return;
+    }
+    pack_groups(4, *matrix, panels, panel_stride);
+    for (size_t j = 0; j < matrix->columns; j += PANEL_WIDTH)
+        total_columns(panels + j / PANEL_WIDTH * panel_stride, ceil_div(matrix->depth, 4),
+                      totals + j);
 }

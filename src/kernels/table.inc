@@ -18,10 +18,12 @@
 
 enum { PANEL_WIDTH = PANEL_VECTORS * LANES, LINE_FLOATS = CACHE_LINE / sizeof(float) };
 
-#ifdef HAS_DOT_QUADS
-enum { BYTE_GROUP = 4 };
+#if defined(HAS_DOT_QUADS)
+#define QUADS QUADS_EXACT
+#elif defined(HAS_SMALL_DOT_QUADS)
+#define QUADS QUADS_OF_SMALL_PAIRS
 #else
-enum { BYTE_GROUP = 2 };
+#define QUADS QUADS_NONE
 #endif
 
 typedef int32_t VecInts __attribute__((vector_size(sizeof(Vec))));
@@ -38,7 +40,7 @@ const Kernels TABLE = {
     .name = TABLE_NAME,
     .lanes = LANES,
     .panel_width = PANEL_WIDTH,
-    .byte_group = BYTE_GROUP,
+    .quads = QUADS,
     .exp = array_exp,
     .log = array_log,
     .erf = array_erf,

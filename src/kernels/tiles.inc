@@ -148,19 +148,27 @@ static void int16_tile(size_t rows, size_t vectors, const Tile *tile) {
     any_tile((Method){vec_dot_pairs, vec_load, LANES}, rows, vectors, tile);
 }
 
-// Without a dot product of bytes that cannot saturate, the panel is widened as it is read.
-static void int8_tile(size_t rows, size_t vectors, const Tile *tile) {
-#ifdef HAS_DOT_QUADS
-    any_tile((Method){vec_dot_quads, vec_load, LANES}, rows, vectors, tile);
-#else
+#ifndef HAS_DOT_QUADS
+static void int8_pairs_tile(size_t rows, size_t vectors, const Tile *tile) {
     any_tile((Method){vec_dot_pairs, vec_load_byte_pairs, LANES / 2}, rows, vectors, tile);
-#endif
 }
+#else
+#define int8_pairs_tile NULL
+#endif
 
-static TileKernel *const TILES[] = {
+#if defined(HAS_DOT_QUADS) || defined(HAS_SMALL_DOT_QUADS)
+static void int8_quads_tile(size_t rows, size_t vectors, const Tile *tile) {
+    any_tile((Method){vec_dot_quads, vec_load, LANES}, rows, vectors, tile);
+}
+#else
+#define int8_quads_tile NULL
+#endif
+
+static TileKernel *const TILES[ARITHMETIC_COUNT] = {
     [ARITHMETIC_FLOAT32] = float_tile,
     [ARITHMETIC_INT16] = int16_tile,
-    [ARITHMETIC_INT8] = int8_tile,
+    [ARITHMETIC_INT8_PAIRS] = int8_pairs_tile,
+    [ARITHMETIC_INT8_QUADS] = int8_quads_tile,
 };
 
 // A tile that ends inside a vector works on a copy.
@@ -194,7 +202,7 @@ INLINE void prefetch_ending(const Epilogue *e, float *out, size_t stride, size_t
 static void multiply(const PanelProduct *p) {
     if (p->rows == 0) return;
     TileKernel *run_tile = TILES[p->arithmetic];
-    size_t row_bytes = PANEL_WIDTH * (p->arithmetic == ARITHMETIC_INT8 ? BYTE_GROUP : 4);
+    size_t row_bytes = PANEL_WIDTH * (p->arithmetic == ARITHMETIC_INT8_PAIRS ? 2 : 4);
     // A lone full tile would wait on its single stream, so it is halved.
     size_t tiles = p->next_panel && p->rows == TILE_ROWS ? 2 : ceil_div(p->rows, TILE_ROWS);
     size_t least = p->rows / tiles, longer = p->rows % tiles;

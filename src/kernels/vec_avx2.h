@@ -64,6 +64,12 @@ static inline Vec vec_dot_pairs(Vec a, Vec b, Vec c) {
     return (Vec)((VecBits)c + (VecBits)_mm256_madd_epi16((__m256i)a, (__m256i)b));
 }
 
+#define HAS_SMALL_DOT_QUADS
+static inline Vec vec_dot_quads(Vec a, Vec b, Vec c) {
+    Vec halves = (Vec)_mm256_maddubs_epi16((__m256i)a, (__m256i)b);
+    return vec_dot_pairs(halves, (Vec)_mm256_set1_epi16(1), c);
+}
+
 static inline Vec vec_load_byte_pairs(const void *from) {
     return (Vec)_mm256_cvtepi8_epi16(_mm_loadu_si128(from));
 }

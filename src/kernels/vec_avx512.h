@@ -17,6 +17,7 @@
 #include <simde/x86/avx512/insert.h>
 #include <simde/x86/avx512/loadu.h>
 #include <simde/x86/avx512/madd.h>
+#include <simde/x86/avx512/maddubs.h>
 #include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/min.h>
 #include <simde/x86/avx512/permutex2var.h>
@@ -96,6 +97,12 @@ static inline Vec vec_dot_quads(Vec a, Vec b, Vec c) {
 #else
 static inline Vec vec_dot_pairs(Vec a, Vec b, Vec c) {
     return (Vec)((VecBits)c + (VecBits)_mm512_madd_epi16((__m512i)a, (__m512i)b));
+}
+
+#define HAS_SMALL_DOT_QUADS
+static inline Vec vec_dot_quads(Vec a, Vec b, Vec c) {
+    Vec halves = (Vec)_mm512_maddubs_epi16((__m512i)a, (__m512i)b);
+    return vec_dot_pairs(halves, (Vec)_mm512_set1_epi16(1), c);
 }
 
 static inline Vec vec_load_byte_pairs(const void *from) {

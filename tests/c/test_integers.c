@@ -18,11 +18,12 @@ static float *floats_of_scratch(Arena *arena, size_t count) {
 }
 
 // Returns the product of the two sides, for the caller to finish and to run.
-static Product prepare(Arena *arena, Team *team, const IntegerShape *shape, const IntegerRows *rows,
+static Product prepare(Arena *arena, Team *team, IntegerShape *shape, const IntegerRows *rows,
                        Matrix matrix) {
     float *packed = guarded_bytes(arena, integer_packed_count(shape) * sizeof(float));
     integer_pack(shape, team, &matrix, packed,
                  floats_of_scratch(arena, integer_pack_scratch_count(shape, team)));
+    shape->arithmetic = integer_packed_arithmetic(packed);
     float *scratch = floats_of_scratch(arena, integer_left_scratch_count(shape, rows->rows, team));
     IntegerLeft left = integer_left(shape, team, rows, scratch);
     return integer_product(shape, &left, packed,
@@ -53,12 +54,13 @@ static Matrix matrix_over(const void *data, DataType type, Sizes sizes, bool by_
     return (Matrix){data, type, by_columns ? 1 : sizes.columns, by_columns ? sizes.depth : 1};
 }
 
-static void check_byte_sums(const Kernels *table, Sizes sizes, const IntegerRows *rows,
-                            Matrix right, const uint8_t *right_zeros) {
+// Returns the arithmetic that ran.
+static Arithmetic check_byte_sums(const Kernels *table, Sizes sizes, const IntegerRows *rows,
+                                  Matrix right, const uint8_t *right_zeros) {
     SCOPED_ARENA Arena arena = {0};
     SCOPED(release_team) Team *team = NULL;
     assert_ok(team_create(1 + (int)(sizes.columns % 3), &team));
-    IntegerShape shape = {table, ARITHMETIC_INT8, sizes.depth, sizes.columns};
+    IntegerShape shape = integer_shape(table, right.type, sizes.depth, sizes.columns);
     Product product = prepare(&arena, team, &shape, rows, right);
     uint32_t *zeros = guarded_bytes(&arena, sizes.columns * sizeof *zeros);
     for (size_t j = 0; j < sizes.columns; j++)
@@ -77,6 +79,7 @@ static void check_byte_sums(const Kernels *table, Sizes sizes, const IntegerRows
                  byte_at(right_zeros, right.type, j));
         assert_int_equal(((const int32_t *)product.out)[i], sum);
     }
+    return shape.arithmetic;
 }
 
 TEST(byte_sums_are_exact_for_every_type_and_order) {
@@ -90,6 +93,34 @@ TEST(byte_sums_are_exact_for_every_type_and_order) {
         Matrix right = matrix_over(random_bytes(&arena, sizes.depth * sizes.columns, &seed),
                                    i & 2 ? TYPE_INT8 : TYPE_UINT8, sizes, i & 4);
         check_byte_sums(*state, sizes, &rows, right, random_bytes(&arena, sizes.columns, &seed));
+    }
+}
+
+// Most pairs lie on the edge of saturating, and a few beyond it.
+TEST(quads_are_exact_with_a_few_large_pairs) {
+    static const int8_t PAIRS[][2] = {{127, 1}, {-128, 0},    {-64, -64}, {127, -128}, {3, -9},
+                                      {127, 2}, {-128, -128}, {127, 127}, {-1, -128}};
+    enum { SMALL = 5, LARGE = COUNT_OF(PAIRS) - SMALL };
+    const Kernels *table = *state;
+    uint64_t seed = 5;
+    for (size_t depth = 4; depth < 5000; depth = depth * 33 + 2) {
+        SCOPED_ARENA Arena arena = {0};
+        Sizes sizes = {8, depth, 70};
+        size_t pairs = depth * sizes.columns / 2;
+        int8_t *weights = guarded_bytes(&arena, 2 * pairs);
+        for (size_t i = 0; i < pairs; i++)
+            memcpy(weights + 2 * i, PAIRS[random_bits(&seed) % SMALL], 2);
+        for (size_t i = 0; depth > 4 && i < 5; i++)
+            memcpy(weights + 2 * (i ? random_bits(&seed) % pairs : pairs - 1),
+                   PAIRS[SMALL + i % LARGE], 2);
+        IntegerRows rows = {sizes.rows, random_bytes(&arena, sizes.rows * depth, &seed), TYPE_UINT8,
+                            .zero_count = sizes.rows};
+        rows.zeros = random_bytes(&arena, sizes.rows, &seed);
+        memset((void *)rows.data, UINT8_MAX, depth);
+        assert_int_equal(check_byte_sums(table, sizes, &rows,
+                                         matrix_over(weights, TYPE_INT8, sizes, true),
+                                         random_bytes(&arena, sizes.columns, &seed)),
+                         table->quads ? ARITHMETIC_INT8_QUADS : ARITHMETIC_INT8_PAIRS);
     }
 }
 
@@ -115,7 +146,7 @@ TEST(floats_are_quantized_row_by_row) {
             x[i] = ldexpf(level, (int)(i / sizes.depth % 40) - 20);
         }
         const int8_t *w = (int8_t *)random_bytes(&arena, sizes.depth * sizes.columns, &seed);
-        IntegerShape shape = {*state, ARITHMETIC_INT8, sizes.depth, sizes.columns};
+        IntegerShape shape = integer_shape(*state, TYPE_INT8, sizes.depth, sizes.columns);
         Product product = prepare(&arena, NULL, &shape, &(IntegerRows){sizes.rows, x, TYPE_FLOAT32},
                                   matrix_over(w, TYPE_INT8, sizes, false));
         run(NULL, &shape, sizes.rows, &product);
@@ -234,6 +265,7 @@ TEST(conditioning_shifts_scales_and_rotates) {
 int main(void) {
     struct CMUnitTest tests[] = {
         cmocka_unit_test(byte_sums_are_exact_for_every_type_and_order),
+        cmocka_unit_test(quads_are_exact_with_a_few_large_pairs),
         cmocka_unit_test(the_largest_byte_sums_neither_saturate_nor_wrap),
         cmocka_unit_test(floats_are_quantized_row_by_row),
         cmocka_unit_test(int16_products_keep_their_error_bound),

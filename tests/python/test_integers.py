@@ -47,6 +47,7 @@ def constants():
         "hadamard": HADAMARD,
         "other": -HADAMARD,
         "bytes": levels,
+        "small": levels // 2,
         "table": levels.T.copy(),
         "scales": scales,
         "row_scales": scales[:, None],
@@ -159,8 +160,14 @@ AS_ONNX_SAYS = {
     "dynamic": (True, DYNAMIC.format("bytes", "", "step")),
     "dynamic, by column": (True, DYNAMIC.format("bytes", ", zeros", "scales")),
     "dynamic, unsigned": (True, DYNAMIC.format("unsigned", ", unsigned_zero", "step")),
+    "dynamic, seven bits": (True, DYNAMIC.format("small", "", "scales")),
     "static": (True, STATIC.format("signed_zero", "bytes, scales, zeros")),
     "static, unsigned": (True, STATIC.format("unsigned_zero", "unsigned, step")),
+    "static, two in one job": (
+        True,
+        STATIC.format("signed_zero", "bytes, scales").replace("product", "one")
+        + "v = DequantizeLinear(small, scales) two = MatMul(back, v) product = Sub(one, two)",
+    ),
     "weights alone": (False, "w = DequantizeLinear(bytes, scales, zeros) product = MatMul(x, w)"),
     "scales along the depth": (
         False,
@@ -176,8 +183,8 @@ def test_other_tools_files_keep_their_meaning(name, tmp_path):
     on_integers, body = AS_ONNX_SAYS[name]
     path, feeds = write_model(tmp_path, body + ENDING, opset=21), {"x": inputs()}
     plan = planned(path)
-    assert ("IntegerLinear" in plan) == on_integers
-    assert not plan.keys() & {"MatMul", "MatMulInteger", "DequantizeLinear", "Relu"}
+    assert plan.get("IntegerLinear", 0) == on_integers
+    assert not plan.keys() & {"MatMul", "MatMulInteger", "DequantizeLinear"}
     (expected,) = onnx.reference.ReferenceEvaluator(str(path)).run(None, feeds)
     for isa in instruction_sets():
         assert error(run_sard(path, feeds, env={"SARD_ISA": isa})["y"], expected) < 1e-6

@@ -48,46 +48,56 @@ static IntegerRows describe_rows(const OpCall *call) {
     return rows;
 }
 
-static Status prepare_product(OpCall *call, int index, IntegerShape side, const IntegerLeft *left,
-                              Product *product) {
+static Status prepare_product(OpCall *call, int index, const IntegerLeft *left,
+                              const IntegerRight *right, Product *product) {
     const Tensor *y = &call->outputs[index], *residual = op_input(call, INTEGER_RESIDUAL);
     int offset = index * INTEGER_INPUTS_EACH;
-    Weight weight = op_view(call, offset + INTEGER_WEIGHT);
-    Matrix matrix = matrix_of(&weight);
-    side.columns = (size_t)weight.dims[1];
-    Constant *constant = call->constants ? call->constants[offset + INTEGER_WEIGHT] : NULL;
-    const float *packed;
-    TRY(pack_integers(call, &side, &matrix, constant, &(float *){NULL}, &packed));
-    *product = integer_product(&side, left, packed, y->data);
+    *product = integer_product(&right->shape, left, right->packed, y->data);
     Epilogue *epilogue = &product->epilogue;
     epilogue->bias = input_floats(call, offset + INTEGER_BIAS);
     epilogue->activation = ((const Params *)call->params)->activation;
-    epilogue->residual_stride = side.columns;
+    epilogue->residual_stride = product->columns;
     if (residual)
         TRY_ALLOC(epilogue->residual = broadcast_floats(call, residual, y->rank, y->dims));
-    if (side.arithmetic == ARITHMETIC_INT16) return OK;
+    if (right->shape.arithmetic == ARITHMETIC_INT16) return OK;
+    const Tensor *weight = call->inputs[offset + INTEGER_WEIGHT];
     const Tensor *scale = call->inputs[offset + INTEGER_WEIGHT_SCALE];
-    TRY_ALLOC(epilogue->scale = broadcast_floats(call, scale, 1, &weight.dims[1]));
-    return column_zeros(call, weight.type, op_input(call, offset + INTEGER_WEIGHT_ZERO),
-                        side.columns, &epilogue->integers.zeros);
+    TRY_ALLOC(epilogue->scale = broadcast_floats(call, scale, 1, &weight->dims[1]));
+    return column_zeros(call, weight->type, op_input(call, offset + INTEGER_WEIGHT_ZERO),
+                        product->columns, &epilogue->integers.zeros);
+}
+
+// The projections whose weights were packed for one arithmetic share a left side and a job.
+static Status project_with(OpCall *call, Arithmetic arithmetic, const IntegerRight *rights) {
+    int members[MAX_INTEGER_PROJECTIONS];
+    size_t count = 0;
+    for (int i = 0; i < call->output_count; i++)
+        if (rights[i].shape.arithmetic == arithmetic) members[count++] = i;
+    if (count == 0) return OK;
+    const IntegerShape *sizes = &rights[members[0]].shape;
+    IntegerRows rows = describe_rows(call);
+    float *scratch =
+        op_scratch(call, integer_left_scratch_count(sizes, rows.rows, call->team), sizeof *scratch);
+    TRY_ALLOC(scratch);
+    IntegerLeft left = integer_left(sizes, call->team, &rows, scratch);
+    Product products[MAX_INTEGER_PROJECTIONS];
+    for (size_t i = 0; i < count; i++)
+        TRY(prepare_product(call, members[i], &left, &rights[members[i]], &products[i]));
+    return run_products(call,
+                        (Products){products, count, rows.rows, integer_steps(sizes), arithmetic});
 }
 
 static Status run(OpCall *call) {
-    const Tensor *first = call->inputs[INTEGER_WEIGHT];
-    IntegerShape side = {kernels(),
-                         first->type == TYPE_FLOAT32 ? ARITHMETIC_INT16 : ARITHMETIC_INT8,
-                         (size_t)first->dims[0]};
-    IntegerRows rows = describe_rows(call);
-    float *scratch =
-        op_scratch(call, integer_left_scratch_count(&side, rows.rows, call->team), sizeof *scratch);
-    TRY_ALLOC(scratch);
-    IntegerLeft left = integer_left(&side, call->team, &rows, scratch);
-    Product products[MAX_INTEGER_PROJECTIONS];
-    for (int i = 0; i < call->output_count; i++)
-        TRY(prepare_product(call, i, side, &left, &products[i]));
-    Products job = {products, (size_t)call->output_count, rows.rows, integer_steps(&side),
-                    side.arithmetic};
-    products_run(side.table, call->team, &job, NULL);
+    IntegerRight rights[MAX_INTEGER_PROJECTIONS] = {0};
+    for (int i = 0; i < call->output_count; i++) {
+        int input = INTEGER_WEIGHT + i * INTEGER_INPUTS_EACH;
+        Weight weight = op_view(call, input);
+        Matrix matrix = matrix_of(&weight);
+        TRY(integer_right_side(call, &matrix, (size_t)weight.dims[0], (size_t)weight.dims[1],
+                               call->constants ? call->constants[input] : NULL, &rights[i]));
+    }
+    for (Arithmetic arithmetic = ARITHMETIC_INT16; arithmetic < ARITHMETIC_COUNT; arithmetic++)
+        TRY(project_with(call, arithmetic, rights));
     return OK;
 }
 

@@ -9,17 +9,25 @@ Status require_zero_point(const Tensor *zero, const Tensor *operand, Dim length)
                 shape_text(operand).text);
 }
 
-Status pack_integers(OpCall *call, const IntegerShape *shape, const Matrix *matrix,
-                     Constant *constant, float **room, const float **packed) {
-    if (constant && (*packed = constant_copy(constant, LAYOUT_INTEGER_PANELS))) return OK;
+static Status pack(OpCall *call, const Matrix *matrix, Constant *constant, IntegerRight *right) {
+    const IntegerShape *shape = &right->shape;
     size_t count = integer_packed_count(shape);
     float *scratch = op_scratch(call, integer_pack_scratch_count(shape, call->team), sizeof(float));
     TRY_ALLOC(scratch);
-    if (!constant && !*room) *room = op_scratch(call, count, sizeof(float));
-    float *copy = constant ? mem_alloc_aligned(count * sizeof(float)) : *room;
+    if (!constant && !right->room) right->room = op_scratch(call, count, sizeof(float));
+    float *copy = constant ? mem_alloc_aligned(count * sizeof(float)) : right->room;
     TRY_ALLOC(copy);
     integer_pack(shape, call->team, matrix, copy, scratch);
-    *packed = constant ? constant_publish(constant, LAYOUT_INTEGER_PANELS, copy) : copy;
+    right->packed = constant ? constant_publish(constant, LAYOUT_INTEGER_PANELS, copy) : copy;
+    return OK;
+}
+
+Status integer_right_side(OpCall *call, const Matrix *matrix, size_t depth, size_t columns,
+                          Constant *constant, IntegerRight *right) {
+    right->shape = integer_shape(kernels(), matrix->type, depth, columns);
+    right->packed = constant ? constant_copy(constant, LAYOUT_INTEGER_PANELS) : NULL;
+    if (!right->packed) TRY(pack(call, matrix, constant, right));
+    right->shape.arithmetic = integer_packed_arithmetic(right->packed);
     return OK;
 }
 

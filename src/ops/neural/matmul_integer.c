@@ -19,27 +19,27 @@ static Status run(OpCall *call) {
     MatMulSizes sizes = matmul_sizes(a, call->inputs[RIGHT], y);
     Weight bytes = weight_dense(a->type, a->rank, a->dims, a->data), right = op_view(call, RIGHT);
     Constant *constant = call->constants && right.rank == 2 ? call->constants[RIGHT] : NULL;
-    IntegerShape side = {kernels(), ARITHMETIC_INT8, sizes.depth, sizes.columns};
     IntegerRows rows = {.rows = sizes.rows, .type = a->type};
     if (zero) rows.zeros = zero->data, rows.zero_count = tensor_count(zero);
     const uint32_t *zeros;
     TRY(column_zeros(call, right.type, op_input(call, RIGHT_ZERO), sizes.columns, &zeros));
-    size_t scratch_count = integer_left_scratch_count(&side, sizes.rows, call->team);
-    float *scratch = op_scratch(call, scratch_count, sizeof *scratch), *room = NULL;
+    // Pairs take the most room.
+    IntegerShape widest = {kernels(), ARITHMETIC_INT8_PAIRS, sizes.depth};
+    float *scratch = op_scratch(call, integer_left_scratch_count(&widest, sizes.rows, call->team),
+                                sizeof *scratch);
     TRY_ALLOC(scratch);
+    IntegerRight side = {0};
     for (size_t batch = 0; batch < sizes.batches; batch++) {
         Matrix matrix = batch_matrix(&sizes, &right, batch);
-        const float *packed;
-        TRY(pack_integers(call, &side, &matrix, constant, &room, &packed));
+        TRY(integer_right_side(call, &matrix, sizes.depth, sizes.columns, constant, &side));
         rows.data = (const uint8_t *)a->data + batch_offset(&sizes, &bytes, batch);
-        IntegerLeft left = integer_left(&side, call->team, &rows, scratch);
-        Product product = integer_product(&side, &left, packed,
+        IntegerLeft left = integer_left(&side.shape, call->team, &rows, scratch);
+        Product product = integer_product(&side.shape, &left, side.packed,
                                           (float *)y->data + batch * sizes.rows * sizes.columns);
         product.epilogue.integers.zeros = zeros;
         product.epilogue.integers.stays_integer = true;
-        products_run(side.table, call->team,
-                     &(Products){&product, 1, sizes.rows, integer_steps(&side), side.arithmetic},
-                     NULL);
+        Products job = {&product, 1, sizes.rows, integer_steps(&side.shape), side.shape.arithmetic};
+        products_run(kernels(), call->team, &job, NULL);
     }
     return OK;
 }
