@@ -173,7 +173,10 @@ AS_ONNX_SAYS = {
         False,
         "w = DequantizeLinear<axis=0>(bytes, depth_scales) product = MatMul(x, w)",
     ),
-    "another rotation": (False, ROTATED.replace("hadamard", "other") + "product = MatMul(r, floats)"),
+    "another rotation": (
+        False,
+        ROTATED.replace("hadamard", "other") + "product = MatMul(r, floats)",
+    ),
 }
 
 
