@@ -8,8 +8,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
     set(avx512_vnni_flags ${avx512_flags} -mavx512vnni)
     if(SARD_EMULATE_AVX512)
+        # The dot products wrap, as the instructions do, and SIMDe spells them with signed sums.
         foreach(table avx_vnni avx512 avx512_vnni)
-            set(${table}_flags ${avx2_flags} -O1 -Wno-psabi -DSARD_EMULATE_AVX512)
+            set(${table}_flags ${avx2_flags} -O1 -fwrapv -Wno-psabi -DSARD_EMULATE_AVX512)
         endforeach()
         set_source_files_properties(src/kernels/kernels.c
             PROPERTIES COMPILE_DEFINITIONS SARD_EMULATE_AVX512)

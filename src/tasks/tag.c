@@ -241,7 +241,8 @@ Status task_tag(Runner *runner, Texts texts, const char *strategy, size_t stride
     for (size_t text = 0; text < texts.count; text++) {
         Findings all = {0};
         TRY(collect_windows(&tagger, sequences.first[text], &all));
-        if (sequences.first[text]->next && tagger.strategy != NONE) TRY(drop_overlaps(&arena, &all));
+        if (sequences.first[text]->next && tagger.strategy != NONE)
+            TRY(drop_overlaps(&arena, &all));
         for (size_t i = 0; i < all.count; i++) TRY(results_add(results, text, all.items[i]));
     }
     return OK;
