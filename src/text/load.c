@@ -258,8 +258,8 @@ static Status find_vocabulary(const Family *family, Source *source, Format *form
         }
     }
     return fail(ERR_NOT_FOUND,
-                "%s has no tokenizer.json, vocab.txt, vocab.json or SentencePiece model",
-                source_name(source));
+                "%s has no tokenizer.json, vocab.txt, vocab.json or SentencePiece model%s",
+                source_name(source), source_absence_note(source));
 }
 
 Status tokenizer_load(Arena *arena, Source *source, const char *model_type,
