@@ -45,6 +45,11 @@ const char *sard_version(void);
 // The instruction set that the kernels use. Fails if SARD_ISA names one that cannot be used.
 sard_status sard_instruction_set(const char **name);
 
+// Long calls on this thread ask `asked` often, and fail with SARD_ERROR_CANCELLED once it returns
+// true. Handles stay usable, and no half-written file is left. It runs on this thread alone, must
+// be quick, and must not call the library. NULL removes it.
+void sard_set_interrupt(bool (*asked)(void *context), void *context);
+
 // UTF-8 that need not end in a NUL.
 typedef struct {
     const char *data;

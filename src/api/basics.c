@@ -2,6 +2,7 @@
 
 #include "api/api.h"
 #include "base/file.h"
+#include "base/interrupt.h"
 #include "kernels/kernels.h"
 #include "ops/operator.h"
 
@@ -22,6 +23,10 @@ const char *sard_version(void) {
 sard_status sard_instruction_set(const char **name) {
     *name = kernels()->name;
     return publish(kernels_check());
+}
+
+void sard_set_interrupt(bool (*asked)(void *context), void *context) {
+    interrupt_set(asked, context);
 }
 
 const char *sard_type_name(sard_type type) {

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/api.h"
+#include "base/interrupt.h"
 #include "base/map.h"
 #include "ops/operator.h"
 
@@ -84,7 +85,7 @@ static Status survey_plan(const sard_model *model, Survey *survey) {
     PlanRequest request = {model->running.view.model, .options.precision = model->precision};
     Status status = plan_cache_get(model->plans, &request, &plan);
     if (status == OK) return graph_walk((Graph *)plan_graph(plan), survey_planned, survey);
-    if (status == ERR_MEMORY) return status;
+    if (status_ends_call(status)) return status;
     TRY_ALLOC(survey->summary.lacking = arena_string(&survey->arena, error_message()));
     return OK;
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/interrupt.h"
 #include "convert/continuation.h"
 #include "convert/sample_text.h"
 
@@ -77,6 +78,6 @@ Status sample_head(const Bundle *bundle, int threads, Arena *arena, HeadSample *
     // A model that cannot generate under its own settings is balanced by its normalisation alone.
     Status status =
         continue_texts(&continuer, sampling_texts(), NEW_TOKENS, bundle->about.takes_text);
-    if (status == ERR_MEMORY) return status;
+    if (status_ends_call(status)) return status;
     return rows.count >= MIN_ROWS ? summarize(&rows, arena, sample) : OK;
 }

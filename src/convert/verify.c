@@ -1,6 +1,7 @@
 #include "convert/verify.h"
 
 #include "base/file.h"
+#include "base/interrupt.h"
 #include "convert/budget.h"
 #include "convert/verify_cases.h"
 #include "convert/verify_one_file.h"
@@ -109,7 +110,7 @@ static Status answer_case(Comparison *comparison, Turn *turn, Answers *answers) 
     Status status = executor_run(turn->executor, inputs, &outputs);
     if (status != OK) error_prefix("%s", comparison->reference->name);
     // A graph may well have rules for its inputs that its declarations do not tell.
-    if (status != OK) return status == ERR_MEMORY || comparison->maker.tokenizer ? status : OK;
+    if (status != OK) return status_ends_call(status) || comparison->maker.tokenizer ? status : OK;
 
     size_t count = comparison->reference->model->graph->outputs.count;
     TRY_ALLOC(next.expected = arena_copy(arena, outputs, count * sizeof *outputs));

@@ -1,5 +1,6 @@
 // From a name to a bundle: finds out what kind of model it is, and gathers its parts.
 #include "base/file.h"
+#include "base/interrupt.h"
 #include "families/family.h"
 #include "families/generation.h"
 #include "families/metadata.h"
@@ -151,7 +152,7 @@ static Status read_side_files(Opening *opening, const char *folder, SideSources 
 static Status describe_foreign(Opening *opening, const char *folder, SideSources sides) {
     struct BundleParts *parts = opening->parts;
     Status status = read_side_files(opening, folder, sides);
-    if (status == OK || status == ERR_MEMORY || opening->options.task != TASK_UNKNOWN)
+    if (status == OK || status_ends_call(status) || opening->options.task != TASK_UNKNOWN)
         return status;
     parts->side_status = status;
     TRY_ALLOC(parts->side_message = arena_string(opening->arena, error_message()));

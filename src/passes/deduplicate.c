@@ -1,5 +1,6 @@
 #include "passes/deduplicate.h"
 
+#include "base/interrupt.h"
 #include "graph/builder.h"
 #include "graph/construct.h"
 
@@ -153,6 +154,7 @@ Status deduplicate_weights(Model *model, DuplicateCounts *counts) {
     SCOPED(finder_free) Finder finder = {.counts = counts};
     TRY(graph_walk(model->graph, collect, &finder));
     for (size_t i = 0; i < finder.constants.count; i++) {
+        TRY(interrupt_poll());
         TRY(merge_if_equal(&finder, finder.constants.items[i]));
         weight_release_pages(finder.constants.items[i]->weight);
     }

@@ -1,5 +1,6 @@
 #include "passes/quantize.h"
 
+#include "base/interrupt.h"
 #include "passes/prune.h"
 #include "passes/quantize/matrices.h"
 
@@ -58,12 +59,14 @@ static Status assign_bases(const Model *model, Matrices *found, const QuantizeOp
 static Status narrow_matrices(Model *model, Matrices *found, Team *team) {
     for (size_t i = 0; i < found->matrices.count; i++) {
         const Matrix *matrix = found->matrices.items[i];
+        TRY(interrupt_poll());
         if (matrix->basis && matrix->basis->spread) add_energy(matrix, team);
     }
     for (size_t i = 0; i < found->matrices.count; i++) {
         Matrix *matrix = found->matrices.items[i];
         Basis *basis = matrix->basis;
         if (!basis) continue;
+        TRY(interrupt_poll());
         if (basis->spread && !basis->scale) TRY(balance_basis(basis, &found->arena));
         TRY(narrow_matrix(matrix, team, &model->arena));
     }

@@ -1,5 +1,6 @@
 #include "passes/sweep.h"
 
+#include "base/interrupt.h"
 #include "graph/construct.h"
 
 // Finding what a Loop keeps takes several trials of its body, which multiply when Loops nest.
@@ -162,6 +163,7 @@ static Status apply_rules(Sweep *sweep, Node *node) {
 
 // A node with subgraphs is offered to the rules before those are swept, and without output facts.
 static Status visit(Sweep *sweep, Node *node, Node **next) {
+    TRY(interrupt_poll());
     Graph *graph = node->graph;
     Node *previous = node->previous;
     bool has_subgraph = node_has_subgraph(node);

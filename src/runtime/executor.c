@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/interrupt.h"
 #include "ops/cache.h"
 #include "runtime/feed.h"
 #include "runtime/pool.h"
@@ -100,6 +101,7 @@ static Status ready_inputs(Executor *executor, const Step *step, const OpCall *c
 static Status execute(Executor *executor, const Step *step) {
     const Node *node = step->node;
     OpCall *call = &executor->steps[step->index].call;
+    TRY(interrupt_poll());
     TRY(ready_inputs(executor, step, call));
     size_t outer_scratch = executor->scratch.count;
     Status status = operator_execute(step->op, call);
@@ -173,6 +175,7 @@ static Status run_schedule(Executor *executor, const Schedule *schedule, Status 
 
 static Status host_run_graph(OpHost *host, const Graph *graph, const Tensor *inputs,
                              Tensor *outputs) {
+    TRY(interrupt_poll()); // the body of an endless Loop may have no node
     Executor *executor = (Executor *)host;
     for (size_t i = 0; i < graph->inputs.count; i++) {
         executor->values[graph->inputs.items[i]->id] = inputs[i];

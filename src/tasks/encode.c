@@ -1,6 +1,9 @@
 #include "tasks/encode.h"
 
+#include <stdatomic.h>
 #include <utf8proc.h>
+
+#include "base/interrupt.h"
 
 // Less text than this is encoded sooner than the team wakes.
 enum { TEAM_BYTES = 16 << 10, TEXTS_PER_TASK = 8 };
@@ -18,6 +21,7 @@ typedef struct {
     const EncodeJob *job;
     Sequences *sequences;
     Worker *workers;
+    atomic_bool cancelled; // on the team, where only the calling thread can hear of it
 } Work;
 
 Status append_lower_case(Buffer *out, Span text) {
@@ -94,8 +98,13 @@ static Status encode_text(const Work *work, size_t index, int thread) {
 }
 
 static void encode_range(void *context, size_t begin, size_t end, int thread) {
+    Work *work = context;
+    if (work->cancelled || interrupt_poll() != OK) {
+        work->cancelled = true;
+        return;
+    }
     for (size_t i = begin; i < end; i++)
-        if (encode_text(context, i, thread) != OK) return;
+        if (encode_text(work, i, thread) != OK) return;
 }
 
 static bool is_worth_the_team(Texts texts) {
@@ -133,6 +142,7 @@ Status encode_texts(Runner *runner, Texts texts, const EncodeJob *job, Arena *ar
     if (is_worth_the_team(texts)) {
         size_t grain = MIN(TEXTS_PER_TASK, ceil_div(texts.count, (size_t)team_size(runner->team)));
         team_for_ranges(runner->team, texts.count, grain, encode_range, &work);
+        if (work.cancelled) return ERR_CANCELLED;
     }
     for (size_t i = 0; i < texts.count; i++) {
         // What failed on the team fails again here, where the caller can read the message.

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/interrupt.h"
 #include "formats/hub/etag.h"
 
 // The ".incomplete" file.
@@ -90,6 +91,6 @@ Status download_blob(Http *http, const Download *download) {
     SCOPED(close_descriptor) int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0664);
     if (lock < 0) return fail_errno("create", path);
     // Where the file system has no locks, the hash still guards the blob.
-    while (flock(lock, LOCK_EX) != 0 && errno == EINTR) continue;
+    while (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) TRY(interrupt_sleep(0.02));
     return path_exists(download->blob_path) ? OK : fetch(http, download);
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/interrupt.h"
 #include "formats/library.h"
 
 static struct { const struct nettle_hash *sha1, *sha256; } nettle;
@@ -36,6 +37,7 @@ Status etag_check(const char *etag, int descriptor, uint64_t size, const char *p
         hash->update(state, (size_t)snprintf((char *)chunk, CHUNK_SIZE, "blob %" PRIu64, size) + 1,
                      chunk);
     for (uint64_t done = 0; done < size;) {
+        TRY(interrupt_poll());
         ssize_t count = pread(descriptor, chunk, MIN(CHUNK_SIZE, size - done), (off_t)done);
         if (count < 0) return fail_errno("read", path);
         if (count == 0) return OK;

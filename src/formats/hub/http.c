@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <time.h>
 
+#include "base/interrupt.h"
 #include "formats/library.h"
 
 // clang-format off
@@ -153,6 +153,15 @@ static size_t on_body(char *data, size_t one, size_t count, void *context) {
     return request->body_status == OK ? size : 0;
 }
 
+// Called while curl waits, too.
+static int on_activity(void *context, curl_off_t wanted, curl_off_t received, curl_off_t to_send,
+                       curl_off_t sent) {
+    (void)wanted, (void)received, (void)to_send, (void)sent;
+    Request *request = context;
+    if (request->body_status == OK) request->body_status = interrupt_poll();
+    return request->body_status != OK;
+}
+
 static CURLcode perform(Request *request, const char *url, bool to_hub) {
     const HubSettings *settings = request->http->settings;
     CURL *handle = request->http->handle;
@@ -184,6 +193,9 @@ static CURLcode perform(Request *request, const char *url, bool to_hub) {
     curl.curl_easy_setopt(handle, CURLOPT_HEADERDATA, request);
     curl.curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body);
     curl.curl_easy_setopt(handle, CURLOPT_WRITEDATA, request);
+    curl.curl_easy_setopt(handle, CURLOPT_XFERINFOFUNCTION, on_activity);
+    curl.curl_easy_setopt(handle, CURLOPT_XFERINFODATA, request);
+    curl.curl_easy_setopt(handle, CURLOPT_NOPROGRESS, 0L);
     return curl.curl_easy_perform(handle);
 }
 
@@ -230,10 +242,10 @@ static Status attempt(Request *request, const char *url) {
     return fail(ERR_NETWORK, "the hub redirected more than %d times", MAX_REDIRECTS);
 }
 
-static void pause_after(const Request *request, int failures) {
+static Status pause_after(const Request *request, int failures) {
     uint64_t asked = MIN(request->hop.retry_after, LONGEST_PAUSE_MS / 1000) * 1000;
     uint64_t pause = MAX(asked, (uint64_t)FIRST_PAUSE_MS << failures);
-    nanosleep(&(struct timespec){(time_t)(pause / 1000), (long)(pause % 1000) * 1000000}, NULL);
+    return interrupt_sleep((double)pause / 1000);
 }
 
 static Status attempt_repeatedly(Request *request, const char *url) {
@@ -245,7 +257,7 @@ static Status attempt_repeatedly(Request *request, const char *url) {
         failures = request->position > furthest ? 0 : failures + 1;
         furthest = MAX(furthest, request->position);
         if (failures == MAX_ATTEMPTS) return status;
-        pause_after(request, failures);
+        TRY(pause_after(request, failures));
     }
 }
 

@@ -2,6 +2,8 @@
 
 #include <pb_encode.h>
 
+#include "base/interrupt.h"
+
 enum { MAX_VARINT = 10, BORROW_FROM = 4096, CHUNK_BYTES = 1 << 20 };
 
 typedef enum { INSERT_LENGTH, INSERT_END, INSERT_PADDING, INSERT_BYTES, INSERT_WEIGHT } InsertKind;
@@ -184,6 +186,7 @@ Status weight_stream(const Weight *weight, Sink sink) {
     if (!weight_is_dense(weight))
         TRY_ALLOC(chunk = mem_alloc(MIN(weight_byte_size(weight), CHUNK_BYTES), 1));
     for (size_t first = 0; first < total; first += step) {
+        TRY(interrupt_poll());
         size_t count = MIN(step, total - first);
         if (chunk) weight_read(weight, first, count, chunk);
         const char *data = chunk ? chunk : (const char *)weight->data + first * bits / 8;
