@@ -15,8 +15,15 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
         set_source_files_properties(src/kernels/kernels.c
             PROPERTIES COMPILE_DEFINITIONS SARD_EMULATE_AVX512)
     endif()
-    foreach(table avx2 avx_vnni avx512 avx512_vnni)
-        set_source_files_properties(src/kernels/table_${table}.c
-            PROPERTIES COMPILE_OPTIONS "${${table}_flags}")
-    endforeach()
+    set(tables avx2 avx_vnni avx512 avx512_vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    # Scheduling before registers are assigned makes GCC spill the sums of a tile.
+    set(neon_flags $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+    set(neon_dot_flags ${neon_flags} -march=armv8.2-a+dotprod)
+    set(tables neon neon_dot)
 endif()
+
+foreach(table ${tables})
+    set_source_files_properties(src/kernels/table_${table}.c
+        PROPERTIES COMPILE_OPTIONS "${${table}_flags}")
+endforeach()

@@ -22,9 +22,20 @@ CpuFeatures cpu_features(void) {
         features.avx2 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & 1U << 4);
     return features;
 }
-#else
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+
 CpuFeatures cpu_features(void) {
-    return (CpuFeatures){0};
+    return (CpuFeatures){.neon_dot = getauxval(AT_HWCAP) & HWCAP_ASIMDDP};
+}
+#else
+// POSIX has no way to ask, so this is what the compiler was told to assume.
+CpuFeatures cpu_features(void) {
+    CpuFeatures features = {0};
+#ifdef __ARM_FEATURE_DOTPROD
+    features.neon_dot = true;
+#endif
+    return features;
 }
 #endif
 

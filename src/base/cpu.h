@@ -9,6 +9,7 @@ typedef struct {
     bool avx512; // F, BW, DQ and VL
     bool avx512_vnni;
     bool avx_vnni;
+    bool neon_dot; // every 64-bit Arm has NEON itself
 } CpuFeatures;
 
 CpuFeatures cpu_features(void);

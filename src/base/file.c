@@ -44,8 +44,14 @@ Status file_map(Arena *arena, const char *path, Span *contents) {
 void file_release_pages(const void *data, size_t size) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     size_t skipped = round_up((uintptr_t)data, page) - (uintptr_t)data;
-    if (size >= skipped + page)
-        madvise((char *)data + skipped, (size - skipped) / page * page, MADV_DONTNEED);
+    if (size < skipped + page) return;
+    char *start = (char *)data + skipped;
+    size = (size - skipped) / page * page;
+#ifdef __linux__ // where the POSIX call does nothing
+    madvise(start, size, MADV_DONTNEED);
+#else
+    posix_madvise(start, size, POSIX_MADV_DONTNEED);
+#endif
 }
 
 bool path_exists(const char *path) {

@@ -6,7 +6,7 @@
 #include "base/cpu.h"
 
 extern const Kernels KERNELS_AVX512_VNNI, KERNELS_AVX512, KERNELS_AVX_VNNI, KERNELS_AVX2,
-    KERNELS_PLAIN;
+    KERNELS_NEON_DOT, KERNELS_NEON, KERNELS_PLAIN;
 
 const Kernels *kernels_available(size_t index) {
 #ifdef __x86_64__
@@ -21,6 +21,9 @@ const Kernels *kernels_available(size_t index) {
     if (cpu.avx2 && !cpu.avx512 && index-- == 0) return &KERNELS_AVX512;
     if (cpu.avx2 && !cpu.avx_vnni && index-- == 0) return &KERNELS_AVX_VNNI;
 #endif
+#elif defined(__aarch64__)
+    if (cpu_features().neon_dot && index-- == 0) return &KERNELS_NEON_DOT;
+    if (index-- == 0) return &KERNELS_NEON;
 #endif
     return index == 0 ? &KERNELS_PLAIN : NULL;
 }
@@ -46,10 +49,13 @@ const Kernels *kernels(void) {
 Status kernels_check(void) {
     const char *name = getenv("SARD_ISA");
     if (!name || requested_table()) return OK;
-    static const char *const NAMES[] = {"avx512_vnni", "avx512", "avx_vnni", "avx2"};
+    static const char *const NAMES[] = {"avx512_vnni", "avx512",   "avx_vnni",
+                                        "avx2",        "neon_dot", "neon"};
     for (size_t i = 0; i < COUNT_OF(NAMES); i++)
         if (str_equal(name, NAMES[i]))
             return fail(ERR_UNSUPPORTED, "SARD_ISA asks for %s, which this processor lacks", name);
     return fail(ERR_ARGUMENT,
-                "SARD_ISA must be avx512_vnni, avx512, avx_vnni, avx2 or plain, not '%s'", name);
+                "SARD_ISA must be avx512_vnni, avx512, avx_vnni, avx2, neon_dot, neon or plain, "
+                "not '%s'",
+                name);
 }

@@ -56,7 +56,7 @@ typedef enum {
     ARITHMETIC_INT16,
     // Two int16 against two int8, which take only 16 bits of the panel. Not with QUADS_EXACT.
     ARITHMETIC_INT8_PAIRS,
-    // Four uint8 against four int8. Not with QUADS_NONE.
+    // Four uint8 (on Arm, int8) against four int8. Not with QUADS_NONE.
     ARITHMETIC_INT8_QUADS,
     ARITHMETIC_COUNT,
 } Arithmetic;

@@ -121,9 +121,10 @@ static RowScale narrow_row(Arithmetic arithmetic, const float *restrict x, size_
     RowScale result = {.scale = is_finite ? top / level : NAN};
     if (arithmetic == ARITHMETIC_INT8_QUADS) {
         uint8_t *levels = (uint8_t *)row;
-        for (size_t i = 0; i < count; i++) levels[i] = (uint8_t)(level_bits(x[i] * factor) + 128);
+        for (size_t i = 0; i < count; i++)
+            levels[i] = (uint8_t)(level_bits(x[i] * factor) + QUAD_OFFSET);
         for (size_t i = count; i % 4; i++) levels[i] = 0;
-        result.zero = 128;
+        result.zero = QUAD_OFFSET;
     } else {
         Half *levels = (Half *)row;
         for (size_t i = 0; i < count; i++) levels[i] = (Half)level_bits(x[i] * factor);
@@ -203,9 +204,9 @@ static RowScale copy_byte_row(Arithmetic arithmetic, const uint8_t *restrict x, 
     RowScale result = {.scale = how.scale, .total = total - (uint32_t)count * (uint32_t)zero};
     if (arithmetic == ARITHMETIC_INT8_QUADS) {
         uint8_t *levels = (uint8_t *)row;
-        for (size_t i = 0; i < count; i++) levels[i] = x[i] ^ flip;
+        for (size_t i = 0; i < count; i++) levels[i] = x[i] ^ flip ^ (128 - QUAD_OFFSET);
         for (size_t i = count; i % 4; i++) levels[i] = 0;
-        result.zero = zero;
+        result.zero = zero - (128 - QUAD_OFFSET);
     } else {
         Half *levels = (Half *)row;
         for (size_t i = 0; i < count; i++) levels[i] = (Half)((x[i] ^ flip) - zero);

@@ -26,6 +26,13 @@ enum { PANEL_WIDTH = PANEL_VECTORS * LANES, LINE_FLOATS = CACHE_LINE / sizeof(fl
 #define QUADS QUADS_NONE
 #endif
 
+// Added to an int8 of the left side, it gives the kind of byte that vec_dot_quads takes.
+#ifdef HAS_SIGNED_QUADS
+enum { QUAD_OFFSET = 0 };
+#else
+enum { QUAD_OFFSET = 128 };
+#endif
+
 typedef int32_t VecInts __attribute__((vector_size(sizeof(Vec))));
 
 #include "kernels/maths.inc"

@@ -70,7 +70,8 @@ static inline Vec vec_dot_pairs(Vec a, Vec b, Vec c) {
 
 // Widens two int8 for each lane to int16. A header may also have vec_dot_quads, which is
 // vec_dot_pairs for four uint8 in `a` and four int8 in `b`. It then defines HAS_DOT_QUADS and
-// leaves this out, or HAS_SMALL_DOT_QUADS if each half of that sum saturates at 16 bits.
+// leaves this out, or HAS_SMALL_DOT_QUADS if each half of that sum saturates at 16 bits. With
+// HAS_SIGNED_QUADS as well as HAS_DOT_QUADS, `a` holds int8.
 static inline Vec vec_load_byte_pairs(const void *from) {
     int8_t bytes __attribute__((vector_size(2 * LANES)));
     memcpy(&bytes, from, sizeof bytes);
