@@ -68,6 +68,7 @@ static const Flag flags[] = {
     {"top-k", "K", SETTING, AT(settings), "with sampling: only the K likeliest; 0 for all"},
     {"top-p", "X", SETTING, AT(settings), "with sampling: only this share of the probability"},
     {"seed", "N", SETTING, AT(settings), "with sampling: the same seed gives the same text"},
+    {"draft-tokens", "N", SETTING, AT(settings), "guess N ahead; 0 for none (default: as pays)"},
     {"set", "NAME=VALUE", SETTING, AT(settings), "any generation setting, as JSON spells it"},
 
     {"opset", "N", COUNT, AT(opset), "12 to 23 (default: 17)"},

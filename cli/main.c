@@ -8,7 +8,7 @@
 #define SEARCH_FLAGS                                                                               \
     "max-new-tokens min-new-tokens max-length min-length num-beams length-penalty early-stopping " \
     "no-repeat-ngram-size repetition-penalty forced-bos-token-id forced-eos-token-id set "
-#define SAMPLING_FLAGS "do-sample temperature top-k top-p seed "
+#define NATIVE_SEARCH_FLAGS "do-sample temperature top-k top-p seed draft-tokens "
 #define BUDGET_FLAGS "max-error min-agreement "
 #define CHECK_FLAGS "rtol atol input column json " RUN_FLAGS MODEL_FLAGS
 
@@ -68,7 +68,7 @@ static const Command commands[] = {
      "  sard fill bert-base-cased \"Ice is [MASK].\" --top 3 --json\n",
      text_command},
     {"generate", "MODEL [TEXT...]", "Continue, summarise or translate texts",
-     SEARCH_FLAGS SAMPLING_FLAGS TEXT_FLAGS,
+     SEARCH_FLAGS NATIVE_SEARCH_FLAGS TEXT_FLAGS,
      "  sard generate gpt2 \"The best hotel in town\" --max-new-tokens 40 --do-sample --seed 1\n"
      "  sard generate t5-small \"translate English to German: Good night.\" --num-beams 4\n"
      "  sard generate facebook/bart-large-cnn --input articles.jsonl --column text --json\n",
@@ -91,7 +91,7 @@ static const Command commands[] = {
      inspect_command},
     {"bench", "MODEL [TEXT...]", "Time a task on texts, or a graph on tensors",
      "task one-at-a-time pair query question tensor shape no-rewrites rounds profile load "
-     "checkpoint " SEARCH_FLAGS SAMPLING_FLAGS TEXT_FLAGS,
+     "checkpoint " SEARCH_FLAGS NATIVE_SEARCH_FLAGS TEXT_FLAGS,
      "  sard bench sst2.onnx --input sentences.txt --one-at-a-time\n"
      "  sard bench resnet.onnx --shape input=1x3x224x224 --profile\n"
      "  sard bench sst2.onnx \"This film is so bad\" --load --checkpoint ./checkpoint\n",

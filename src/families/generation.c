@@ -29,6 +29,7 @@ static const GenerationSettings DEFAULTS = {
     .seed = SETTING_UNSET,
     .temperature = 1,
     .top_p = 1,
+    .draft_tokens = SETTING_UNSET,
     .bos_token_id = SETTING_UNSET,
     .pad_token_id = SETTING_UNSET,
     .decoder_start_token_id = SETTING_UNSET,
@@ -50,6 +51,7 @@ static const Setting SETTINGS[] = {
     SETTING(seed, WHOLE, 0, 0x1p53),
     SETTING(temperature, REAL, 0, 1e6),
     SETTING(top_p, REAL, 0, 1),
+    SETTING(draft_tokens, WHOLE, 0, MAX_DRAFT_TOKENS),
     SETTING(bos_token_id, WHOLE, 0, INT32_MAX),
     SETTING(pad_token_id, WHOLE, SETTING_UNSET, INT32_MAX),
     SETTING(decoder_start_token_id, WHOLE, 0, INT32_MAX),
@@ -286,6 +288,7 @@ Status generation_merge(const char *config, SettingList choices, Buffer *merged)
 
 const char *generation_difference(const GenerationSettings *a, const GenerationSettings *b) {
     GenerationSettings other = *b;
+    other.draft_tokens = a->draft_tokens;
     if (!a->do_sample) {
         other.top_k = a->top_k, other.top_p = a->top_p;
         other.seed = a->seed, other.temperature = a->temperature;

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 
-enum { SETTING_UNSET = -1, MAX_END_TOKENS = 16, MAX_BEAMS = 1024 };
+enum { SETTING_UNSET = -1, MAX_END_TOKENS = 16, MAX_BEAMS = 1024, MAX_DRAFT_TOKENS = 64 };
 
 typedef enum { EARLY_STOPPING_OFF, EARLY_STOPPING_ON, EARLY_STOPPING_NEVER } EarlyStopping;
 
@@ -22,6 +22,8 @@ typedef struct {
     bool do_sample;
     int64_t top_k, seed;
     double temperature, top_p;
+
+    int64_t draft_tokens; // how many to guess ahead; SETTING_UNSET for as many as pay
 
     int64_t bos_token_id, pad_token_id, decoder_start_token_id, forced_bos_token_id;
     TokenSet eos_token_id, forced_eos_token_id;

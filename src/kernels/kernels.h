@@ -167,6 +167,10 @@ typedef struct {
     void (*dequantize_bytes)(const uint8_t *x, float *y, size_t count, ByteScale how);
     // A float panel of an even depth becomes one of int16, with a scale for each column.
     void (*narrow_panel)(const float *panel, size_t depth, float *narrow, float *scales);
+    // A float panel becomes rows of int8 for inputs that are conditioned so, but not shifted, with
+    // a step for each column. `how` must have a scale. The buffer has a panel's room, or is it.
+    void (*round_panel)(const float *panel, size_t depth, const Conditioning *how, float *buffer,
+                        int8_t *bytes, float *steps);
     // Packs a matrix of int8, or of uint8 less 128, and for quads gives each column's total.
     void (*pack_bytes)(Arithmetic arithmetic, const ByteMatrix *matrix, float *panels,
                        size_t panel_stride, uint32_t *totals);

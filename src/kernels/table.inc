@@ -43,6 +43,8 @@ typedef int32_t VecInts __attribute__((vector_size(sizeof(Vec))));
 #include "kernels/tiles.inc"
 #include "kernels/winograd.inc"
 
+#include "kernels/draft.inc"
+
 const Kernels TABLE = {
     .name = TABLE_NAME,
     .lanes = LANES,
@@ -72,6 +74,7 @@ const Kernels TABLE = {
     .quantize_bytes = quantize_bytes,
     .dequantize_bytes = dequantize_bytes,
     .narrow_panel = narrow_panel,
+    .round_panel = round_panel,
     .pack_bytes = pack_bytes,
     .winograd_split = winograd_split,
     .winograd_join = winograd_join,

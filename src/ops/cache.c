@@ -154,6 +154,10 @@ Status cache_select(OpHost *host, const Tensor *source, const int32_t *sequences
     return OK;
 }
 
+void cache_shorten(Tensor *cache, size_t length) {
+    cache->dims[LENGTH] = MIN(cache->dims[LENGTH], (Dim)length);
+}
+
 Status cache_make_plain(OpHost *host, Tensor *tensor) {
     if (!tensor->is_cache) return OK;
     Tensor plain = *tensor;

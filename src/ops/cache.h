@@ -21,5 +21,8 @@ Status cache_extend(OpHost *host, const Tensor *past, Heads fresh, Tensor *prese
 Status cache_select(OpHost *host, const Tensor *source, const int32_t *sequences, size_t count,
                     Tensor *selected);
 
+// Makes a cache of one sequence stand for its first `length` positions, or all that it has.
+void cache_shorten(Tensor *cache, size_t length);
+
 // If the tensor is a cache, swaps its hold for one on a plain copy.
 Status cache_make_plain(OpHost *host, Tensor *tensor);

@@ -12,6 +12,7 @@ typedef enum {
     LAYOUT_PANELS_TRANSPOSED, // the same, of the transposed matrix
     LAYOUT_CONVOLUTION,
     LAYOUT_INTEGER_PANELS,
+    LAYOUT_DRAFT,
     LAYOUT_COUNT,
 } Layout;
 

@@ -32,6 +32,13 @@ typedef struct {
     OpHost *host;
 } OpCall;
 
+// What products with a constant float matrix do about its draft; see kernels/draft.h.
+typedef enum {
+    DRAFTS_UNUSED,
+    DRAFTS_MADE, // those that are missing, fitted to this run's rows; the results are exact
+    DRAFTS_USED, // the results are rough
+} DraftMode;
+
 // What the one who runs an operator supplies.
 struct OpHost {
     // Gives a tensor with a type and sizes its data, uninitialised and aligned to a cache line.
@@ -50,6 +57,8 @@ struct OpHost {
     // keep a hold on another.
     bool keeps_caches;
     void (*attach)(OpHost *host, const Tensor *holder, const Tensor *held);
+
+    DraftMode draft_mode;
 };
 
 typedef enum {

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "kernels/kernels.h"
+
 static void set_score(float *scores, size_t count, int64_t token, float score) {
     if ((uint64_t)token < count) scores[token] = score;
 }
@@ -110,4 +112,40 @@ size_t sampling_distribution(const GenerationSettings *settings, const float *sc
     while (kept < found && kept_total < settings->top_p * total);
     for (size_t i = 0; i < kept; i++) candidates[i].score /= (float)kept_total;
     return kept;
+}
+
+// SplitMix64's step and output.
+static uint64_t scramble(uint64_t bits) {
+    bits += 0x9e3779b97f4a7c15U;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
+    return bits ^ bits >> 31;
+}
+
+// Each token waits an exponential time at the rate of its probability, and the first wins. Its luck
+// is its own, so a draft whose probabilities are a little off mostly has the same winner.
+static size_t draw(const Candidate *distribution, size_t count, History history, Candidate *drawn) {
+    uint64_t place = scramble(scramble(history.seed) + history.length);
+    double best = -1;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t bits = scramble(place + (uint64_t)distribution[i].token);
+        double speed = distribution[i].score / -log(((double)(bits >> 12) + 0.5) * 0x1p-52);
+        if (speed > best) best = speed, *drawn = distribution[i];
+    }
+    return best >= 0;
+}
+
+size_t next_candidates(const GenerationSettings *settings, History history, const float *logits,
+                       size_t count, float *scratch, size_t wanted, Candidate *offer) {
+    float *scores = scratch;
+    if (settings->num_beams > 1) {
+        kernels()->log_softmax(logits, scores + count, count);
+        logits = scores + count;
+    }
+    memcpy(scores, logits, count * sizeof *scores);
+    constrain_scores(settings, history, logits, scores, count);
+    if (!settings->do_sample) return best_candidates(scores, count, wanted, offer);
+    Candidate *distribution = (Candidate *)(scores + 2 * count);
+    size_t kept = sampling_distribution(settings, scores, count, distribution);
+    return draw(distribution, kept, history, offer);
 }

@@ -3,8 +3,8 @@
 #include <sys/random.h>
 
 #include "base/file.h"
-#include "kernels/kernels.h"
 #include "search/beams.h"
+#include "search/drafter.h"
 
 typedef struct {
     size_t prompt;
@@ -13,7 +13,7 @@ typedef struct {
 } Row;
 
 typedef struct {
-    uint64_t random;
+    uint64_t seed;
     size_t emitted; // new tokens
     Hypotheses ended;
 } PromptState;
@@ -35,54 +35,25 @@ typedef struct {
     Candidate *candidates; // per_row for each row
     size_t *offered;       // by row
     Extension *extensions; // of one prompt
-    float *scratch;        // per thread: two rows of scores, then a Candidate for each token
+    float *scratch;        // of next_candidates, per thread
+    Drafter drafter;
 } Search;
 
-enum { SCRATCH_PER_TOKEN = 2 + sizeof(Candidate) / sizeof(float) };
-
-// SplitMix64, as a number in [0, 1).
-static double next_uniform(uint64_t *state) {
-    uint64_t bits = *state += 0x9e3779b97f4a7c15U;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
-    return (double)((bits ^ bits >> 31) >> 11) * 0x1p-53;
-}
-
-static size_t draw(const Candidate *distribution, size_t count, uint64_t *random,
-                   Candidate *drawn) {
-    double left = next_uniform(random);
-    for (size_t i = 0; i < count && left >= 0; i++) {
-        *drawn = distribution[i];
-        left -= distribution[i].score;
-    }
-    return count > 0;
+static History history_of(const Search *search, const Row *row) {
+    const SearchPrompt *prompt = &search->prompts[row->prompt];
+    return (History){row->tokens.items, row->tokens.count,
+                     generation_min_length(search->settings, prompt->length), prompt->max_length,
+                     search->states[row->prompt].seed};
 }
 
 static void offer_candidates(void *context, size_t index, int thread) {
     Search *search = context;
-    const GenerationSettings *settings = search->settings;
-    const Row *row = &search->rows[index];
-    const SearchPrompt *prompt = &search->prompts[row->prompt];
     size_t size = search->logits.vocabulary_size;
-    float *scores = search->scratch + (size_t)thread * size * SCRATCH_PER_TOKEN;
-    const float *original = search->logits.scores + index * search->logits.row_stride;
-    if (settings->num_beams > 1) {
-        kernels()->log_softmax(original, scores + size, size);
-        original = scores + size;
-    }
-    memcpy(scores, original, size * sizeof *scores);
-    History history = {row->tokens.items, row->tokens.count,
-                       generation_min_length(settings, prompt->length), prompt->max_length};
-    constrain_scores(settings, history, original, scores, size);
-    Candidate *offer = search->candidates + index * search->per_row;
-    if (settings->do_sample) {
-        Candidate *distribution = (Candidate *)(scores + 2 * size);
-        size_t count = sampling_distribution(settings, scores, size, distribution);
-        search->offered[index] =
-            draw(distribution, count, &search->states[row->prompt].random, offer);
-    } else {
-        search->offered[index] = best_candidates(scores, size, search->per_row, offer);
-    }
+    search->offered[index] =
+        next_candidates(search->settings, history_of(search, &search->rows[index]),
+                        search->logits.scores + index * search->logits.row_stride, size,
+                        search->scratch + (size_t)thread * size * SCRATCH_PER_TOKEN,
+                        search->per_row, search->candidates + index * search->per_row);
 }
 
 // Merges the offers of one prompt's rows, and returns how many count.
@@ -188,9 +159,9 @@ static Status start_prompt(Search *search, size_t index) {
     copy_bytes(row->tokens.items, prompt->tokens, prompt->length * sizeof *prompt->tokens);
     size_t beams = (size_t)search->settings->num_beams;
     TRY_ALLOC(state->ended.scores = arena_new(&search->arena, float, beams));
-    state->random = (uint64_t)search->settings->seed;
+    state->seed = (uint64_t)search->settings->seed;
     if (search->settings->do_sample && search->settings->seed == SETTING_UNSET &&
-        getentropy(&state->random, sizeof state->random) != 0)
+        getentropy(&state->seed, sizeof state->seed) != 0)
         return fail_errno("get", "a random seed");
     return OK;
 }
@@ -222,18 +193,29 @@ static Status prepare(Search *search, size_t prompt_count) {
     return OK;
 }
 
+// The model has `old_count` rows. Only one that is alone drafts: others share the weights' reading.
+static Status advance(Search *search, StepModel model, size_t old_count) {
+    const GenerationSettings *settings = search->settings;
+    if (old_count > 1 || settings->num_beams > 1 || settings->draft_tokens == 0 || !model.revise)
+        return model.advance(model.context, search->parents, search->tokens, search->row_count,
+                             &search->logits);
+    if (!search->drafter.settings)
+        search->drafter = (Drafter){settings, model, search->prompts[search->rows->prompt].source,
+                                    search->scratch};
+    return drafter_advance(&search->drafter, history_of(search, search->rows), &search->logits);
+}
+
 static Status run(Search *search, StepModel model, Team *team) {
     TRY(model.start(model.context, &search->logits));
     size_t size = search->logits.vocabulary_size;
     TRY_ALLOC(search->scratch =
                   mem_alloc((size_t)team_size(team) * SCRATCH_PER_TOKEN * size, sizeof(float)));
     for (;;) {
+        size_t old_count = search->row_count;
         TRY(extend_rows(search, team));
         if (search->row_count == 0) return OK;
-        TRY(model.advance(model.context, search->parents, search->tokens, search->row_count,
-                          &search->logits));
-        if (search->logits.vocabulary_size != size)
-            return fail(ERR_INVALID, "the model's vocabulary size changed between steps");
+        TRY(advance(search, model, old_count));
+        TRY(check_vocabulary(search->logits, size));
     }
 }
 
@@ -243,6 +225,7 @@ static void search_free(Search *search) {
         mem_free(search->next_rows[i].tokens.items);
     }
     for (size_t i = 0; i < search->prompt_count; i++) mem_free(search->states[i].ended.best.items);
+    drafter_free(&search->drafter);
     mem_free(search->scratch);
     arena_free(&search->arena);
 }

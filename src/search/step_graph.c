@@ -17,11 +17,12 @@ typedef struct {
     const SearchPrompt *starts;
     size_t prompt_count;
 
-    Tensor *inputs; // each with a hold
-    const Tensor *outputs;
+    Tensor *inputs;        // each with a hold
+    const Tensor *outputs; // NULL after a step that failed
     // Each of these has a line for each row. Sequences are padded on the left.
     Tensor sequences, row_prompts;
     size_t first_width, cached; // columns at the start, and columns that the cache covers
+    bool scores_all;            // whether each new token gets logits, or only a row's last
 } Stepper;
 
 static size_t row_count(const Stepper *stepper) {
@@ -160,11 +161,11 @@ static Status feed_step(Stepper *stepper, PortKind kind, Tensor *input) {
         TRY(renew(stepper, input, (Tensor){TYPE_BOOL, 1, {1}}));
         *(uint8_t *)input->data = stepper->cached > 0;
     } else if (kind == PORT_CACHE_POSITIONS || kind == PORT_LOGIT_ROWS) {
-        size_t count = kind == PORT_LOGIT_ROWS ? rows : columns;
+        bool picks_last = kind == PORT_LOGIT_ROWS && !stepper->scores_all;
+        size_t count = picks_last ? rows : columns, first = kind == PORT_LOGIT_ROWS ? 0 : from;
         TRY(renew(stepper, input, (Tensor){TYPE_INT32, 1, {(Dim)count}}));
         for (size_t i = 0; i < count; i++)
-            ((int32_t *)input->data)[i] =
-                (int32_t)(kind == PORT_LOGIT_ROWS ? (i + 1) * columns - 1 : from + i);
+            ((int32_t *)input->data)[i] = (int32_t)(picks_last ? (i + 1) * columns - 1 : first + i);
     } else {
         TRY(renew_matrix(stepper, input, rows, columns));
         for (size_t row = 0; row < rows; row++)
@@ -174,20 +175,29 @@ static Status feed_step(Stepper *stepper, PortKind kind, Tensor *input) {
     return OK;
 }
 
+static bool has_wanted_rows(const Stepper *stepper, const Tensor *scores) {
+    if (!stepper->scores_all) return (size_t)scores->dims[0] == row_count(stepper);
+    size_t fresh = (size_t)stepper->sequences.dims[1] - stepper->cached;
+    return dims_product(scores->dims, 0, scores->rank - 1) == fresh;
+}
+
 static Status run_step(Stepper *stepper, Logits *logits) {
+    stepper->outputs = NULL;
     for (size_t i = 0; i < stepper->graph->inputs.count; i++)
         if (stepper->ports[i].kind < PORT_PAST)
             TRY(feed_step(stepper, stepper->ports[i].kind, &stepper->inputs[i]));
-    TRY(executor_run(stepper->graphs->decoder, stepper->inputs, &stepper->outputs));
-    const Tensor *scores = &stepper->outputs[stepper->logits_output];
+    const Tensor *outputs;
+    TRY(executor_run(stepper->graphs->decoder, stepper->inputs, &outputs));
+    const Tensor *scores = &outputs[stepper->logits_output];
     if (scores->type != TYPE_FLOAT32 || scores->rank < 2 || scores->rank > 3 ||
-        (size_t)scores->dims[0] != row_count(stepper) || tensor_count(scores) == 0)
+        !has_wanted_rows(stepper, scores) || tensor_count(scores) == 0)
         return fail(ERR_UNSUPPORTED,
                     "the logits must be float32 with a row for each sequence, not "
                     "%s %s",
                     type_name(scores->type), shape_text(scores).text);
     size_t size = (size_t)scores->dims[scores->rank - 1];
-    size_t stride = dims_product(scores->dims, 1, scores->rank);
+    size_t stride = stepper->scores_all ? size : dims_product(scores->dims, 1, scores->rank);
+    stepper->outputs = outputs;
     *logits = (Logits){(const float *)scores->data + stride - size, size, stride};
     return OK;
 }
@@ -201,6 +211,25 @@ static Status advance(void *context, const int32_t *parents, const int32_t *toke
     for (size_t i = 0; i < count; i++) line_of(&stepper->sequences, i)[width] = tokens[i];
     if (stepper->has_cache) stepper->cached = width;
     return run_step(stepper, logits);
+}
+
+static Status revise(void *context, const Revision *revision, Logits *logits) {
+    static const int32_t ONLY_ROW[] = {0};
+    Stepper *stepper = context;
+    size_t kept = (size_t)stepper->sequences.dims[1] - revision->dropped;
+    if (stepper->outputs) TRY(follow_inputs(stepper, ONLY_ROW, 1));
+    stepper->sequences.dims[1] = (Dim)kept;
+    TRY(follow_lines(stepper, &stepper->sequences, ONLY_ROW, 1, revision->count));
+    memcpy(line_of(&stepper->sequences, 0) + kept, revision->tokens,
+           revision->count * sizeof *revision->tokens);
+    for (size_t i = 0; i < stepper->graph->inputs.count; i++)
+        if (stepper->ports[i].kind == PORT_PAST) cache_shorten(&stepper->inputs[i], kept);
+    stepper->cached = kept;
+    stepper->scores_all = true;
+    stepper->host->draft_mode = revision->mode;
+    Status status = run_step(stepper, logits);
+    stepper->host->draft_mode = DRAFTS_UNUSED;
+    return status;
 }
 
 static Status start_input(Stepper *stepper, size_t index) {
@@ -257,9 +286,10 @@ static Status list_starts(Stepper *stepper, const GenerationSettings *settings) 
         TokenSpan prompt = stepper->prompts[i];
         TRY(check_prompt(stepper->graphs, settings, prompt));
         size_t length = start_length(stepper->graphs, prompt);
-        starts[i] = (SearchPrompt){
-            has_source ? first : prompt.ids, length,
-            generation_max_length(settings, length, stepper->graphs->position_limit)};
+        starts[i] =
+            (SearchPrompt){has_source ? first : prompt.ids, length,
+                           generation_max_length(settings, length, stepper->graphs->position_limit),
+                           has_source ? prompt : (TokenSpan){0}};
     }
     stepper->starts = starts;
     return OK;
@@ -293,7 +323,11 @@ Status step_graphs_drive(const StepGraphs *graphs, const GenerationSettings *set
     TRY(step_graph_ports(graph, graphs->logit_rows, &stepper.arena, &stepper.ports));
     TRY_ALLOC(stepper.inputs = arena_new(&stepper.arena, Tensor, graph->inputs.count));
     TRY(list_starts(&stepper, settings));
-    return driver.drive(driver.context, (StepModel){start, advance, &stepper}, stepper.starts);
+    StepModel model = {start, advance, &stepper, .record = graphs->record};
+    StepTraits traits = step_graph_traits(graph);
+    if (graphs->record && stepper.has_cache && !traits.mixes_rows) model.revise = revise;
+    model.has_float_weights = traits.has_float_weights;
+    return driver.drive(driver.context, model, stepper.starts);
 }
 
 typedef struct {

@@ -17,12 +17,8 @@ typedef struct {
     const char *logit_rows;
     size_t position_limit; // the most tokens that the decoder can take; 0 for no limit
     Team *team;
+    DraftRecord *record; // NULL for no drafting
 } StepGraphs;
-
-typedef struct {
-    const int32_t *ids;
-    size_t count;
-} TokenSpan;
 
 // Gets the graphs as a model, and what its rows start from. Both last until it returns.
 typedef struct {

@@ -1,5 +1,7 @@
 #include "search/step_ports.h"
 
+#include "runtime/tune.h"
+
 static const char PAST_PREFIX[] = "past_key_values.";
 
 bool step_graph_has_source(const Graph *decoder) {
@@ -41,6 +43,30 @@ bool step_graph_has_port(const Graph *decoder, PortKind kind) {
 bool step_graph_can_pad(const Graph *decoder) {
     if (step_graph_has_source(decoder)) return step_graph_has_port(decoder, PORT_SOURCE_MASK);
     return step_graph_has_port(decoder, PORT_MASK) && step_graph_has_port(decoder, PORT_POSITIONS);
+}
+
+typedef struct {
+    size_t floats, bytes;
+    bool quantizes_batch;
+} Census;
+
+static Status count_weights(Graph *graph, void *context) {
+    Census *census = context;
+    for (const Node *node = graph->first; node; node = node->next) {
+        census->quantizes_batch |= node_is(node, "DynamicQuantizeLinear");
+        int first = linear_shared_inputs(node);
+        const Weight *weight = first ? value_constant(node->inputs[first]) : NULL;
+        if (weight)
+            *(type_is_float(weight->type) ? &census->floats : &census->bytes) +=
+                weight_count(weight) * (size_t)node->output_count;
+    }
+    return OK;
+}
+
+StepTraits step_graph_traits(const Graph *decoder) {
+    Census census = {0};
+    (void)graph_walk((Graph *)decoder, count_weights, &census);
+    return (StepTraits){census.quantizes_batch, census.floats > census.bytes};
 }
 
 static bool declares_a_cache(const Declaration *declared) {

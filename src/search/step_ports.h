@@ -32,5 +32,13 @@ bool step_graph_has_port(const Graph *decoder, PortKind kind);
 // Whether prompts of different lengths can go in one batch.
 bool step_graph_can_pad(const Graph *decoder);
 
+// Of a planned graph.
+typedef struct {
+    bool mixes_rows;        // whether a token's scores depend on the other tokens of its step
+    bool has_float_weights; // whether those are most of what its products read
+} StepTraits;
+
+StepTraits step_graph_traits(const Graph *decoder);
+
 // One for each input. Refuses an input that generation cannot supply.
 Status step_graph_ports(const Graph *decoder, const char *logit_rows, Arena *arena, Port **ports);

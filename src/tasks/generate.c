@@ -70,6 +70,7 @@ static Status prepare_graphs(Job *job) {
         .logit_rows = narrows ? LOGIT_ROWS_INPUT : NULL,
         .position_limit = bundle->about.position_limit,
         .team = runner->team,
+        .record = &runner->drafting,
     };
     return OK;
 }

@@ -4,6 +4,7 @@
 
 #include "families/bundle.h"
 #include "runtime/executor.h"
+#include "search/draft_record.h"
 #include "tasks/plan_cache.h"
 
 typedef struct {
@@ -22,6 +23,7 @@ typedef struct {
 
     ARRAY(RunnerPlan) ready;
     Encoder **encoders; // one per thread of the team, each made on first need
+    DraftRecord drafting;
 
     bool text_failed; // whether the last task failed because of one text
     size_t failed_text;

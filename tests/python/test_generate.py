@@ -99,6 +99,45 @@ def test_a_sampling_flag_is_never_ignored(flag, value):
     assert "do_sample" in sard_error("generate", GPT2, "a", flag, value, status=2)
 
 
+# ---- Drafting
+
+
+@pytest.mark.parametrize("form", ["checkpoint", "folder"])
+@pytest.mark.parametrize("name", WRITERS)
+def test_drafting_gives_transformers_tokens(name, form, tmp_path):
+    source, answers = GENERATORS / name, generated(name)
+    if form != "checkpoint":
+        sard("export", source, source := tmp_path / form)
+    model = Model(source)
+    for count, case in zip(itertools.cycle([1, 3, 8]), answers["cases"]):
+        settings = case["settings"] | {"draft_tokens": count}
+        alone = [model.generate([text], **settings)[0][0] for text in answers["prompts"]]
+        assert alone == model.generate(answers["prompts"], **settings)[0] == case["ids"], settings
+
+
+@pytest.mark.parametrize("precision", ["float32", "int16", "int8"])
+@pytest.mark.parametrize("name", ["gpt2-lm", "flan-lm"])
+def test_drafting_changes_no_sample(name, precision):
+    model = Model(GENERATORS / name, precision=precision, threads=2)
+    for seed, text in enumerate(generated(name)["prompts"]):
+        settings = {"do_sample": True, "seed": seed, "max_new_tokens": 20, "min_new_tokens": 20}
+        drafted = model.generate([text], draft_tokens=5, **settings)
+        assert drafted == model.generate([text], draft_tokens=0, **settings)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_most_guesses_are_right(name):
+    """Six steps on the drafts and one to check them would make seven tokens; a miss costs more."""
+
+    def steps(count):
+        flags = "--max-new-tokens", 40, "--min-new-tokens", 40, "--draft-tokens", count
+        flags += "--do-sample", "--seed", 1, "--threads", 1, "--rounds", 1, "--profile"
+        [report] = sard_json("bench", GENERATORS / name, *"abcdefghijkl", "--one-at-a-time", *flags)
+        return next(row["calls"] for row in report["profile"] if row["operator"] == "Attention")
+
+    assert steps(0) < steps(6) < 1.5 * steps(0)
+
+
 # ---- Streaming
 
 

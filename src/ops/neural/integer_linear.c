@@ -1,6 +1,7 @@
 // IntegerLinear, and the Rotate that stands alone where no product takes it over.
 #include "ops/neural/integer_linear.h"
 
+#include "ops/neural/draft_linear.h"
 #include "ops/neural/integer_sides.h"
 #include "ops/neural/matmul.h"
 
@@ -88,6 +89,12 @@ static Status project_with(OpCall *call, Arithmetic arithmetic, const IntegerRig
 }
 
 static Status run(OpCall *call) {
+    const Params *how = call->params;
+    LinearForm form = {INTEGER_WEIGHT, INTEGER_INPUTS_EACH, how->activation};
+    bool drafted = false;
+    if (!how->rotates && !op_input(call, INTEGER_SHIFT) && !op_input(call, INTEGER_SCALE))
+        TRY(draft_linear(call, form, &drafted));
+    if (drafted) return OK;
     IntegerRight rights[MAX_INTEGER_PROJECTIONS] = {0};
     for (int i = 0; i < call->output_count; i++) {
         int input = INTEGER_WEIGHT + i * INTEGER_INPUTS_EACH;

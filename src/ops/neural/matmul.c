@@ -1,6 +1,7 @@
 // MatMul and Gemm, and the machine's Linear.
 #include "ops/neural/matmul.h"
 
+#include "ops/neural/draft_linear.h"
 #include "ops/neural/floats.h"
 
 static Status require_same_depth(const Tensor *a, Dim a_depth, const Tensor *b, Dim b_depth) {
@@ -247,7 +248,10 @@ static Status project(OpCall *call) {
 }
 
 static Status linear_run(OpCall *call) {
-    return run_in_float32(call, project);
+    LinearForm form = {LINEAR_FIRST_WEIGHT, 2, *(const Activation *)call->params};
+    bool drafted;
+    TRY(draft_linear(call, form, &drafted));
+    return drafted ? OK : run_in_float32(call, project);
 }
 
 const Operator OP_LINEAR = {
