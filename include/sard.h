@@ -138,7 +138,7 @@ sard_status sard_model_save(const sard_model *model, const char *path);
 sard_status sard_model_save_bytes(const sard_model *model, void **data, size_t *size);
 sard_status sard_model_save_stream(const sard_model *model, sard_write_function write,
                                    void *context);
-// Frees the bytes from sard_model_save_bytes.
+// Frees the bytes from sard_model_save_bytes or sard_model_describe.
 void sard_bytes_free(void *data);
 
 // What a model declares about one of its inputs or outputs.
@@ -162,6 +162,15 @@ const sard_port *sard_model_output(const sard_model *model, size_t index);
 const sard_metadata *sard_model_metadata(const sard_model *model, size_t index);
 // Optimum's name for what the model does, such as "text-classification"; NULL when unknown.
 const char *sard_model_task(const sard_model *model);
+
+typedef enum {
+    SARD_TOPIC_FILE = 0,      // the names and comments in an ONNX file's header
+    SARD_TOPIC_TASK = 1,      // labels, limits, the tensors' roles and generation settings
+    SARD_TOPIC_TOKENIZER = 2, // sizes, special tokens and padding; loads the tokenizer
+} sard_topic;
+
+// A JSON object, whose members docs/c-api.md lists. Free it with sard_bytes_free.
+sard_status sard_model_describe(const sard_model *model, sard_topic topic, char **json);
 
 typedef struct {
     const char *domain; // "" for the standard one
@@ -225,6 +234,11 @@ typedef struct {
 sard_status sard_run(sard_session *session, const sard_tensor *inputs, size_t input_count,
                      const sard_run_options *options, const sard_tensor **outputs,
                      size_t *output_count);
+// Hands over the elements of an output of the last run, which is then no longer lent. Only a small
+// one is copied, or one that shares memory with an input, a weight or another output. The elements
+// may be changed, and outlive the session. Strings are refused.
+sard_status sard_take_output(sard_session *session, size_t index, void **data, size_t *size);
+void sard_output_free(void *data);
 
 typedef struct {
     const char *name;
@@ -259,6 +273,7 @@ typedef struct {
     size_t token_count;
     const int32_t *ids;      // tokenize and generate only
     const uint32_t *offsets; // tokenize only: a start and an end per token, in characters
+    const uint8_t *type_ids; // tokenize only
 } sard_row;
 
 // These two give NULL past the end.
@@ -273,7 +288,9 @@ bool sard_session_failed_text(const sard_session *session, size_t *index);
 
 typedef struct {
     size_t size;
-    size_t top; // how many labels, the best first; 0 for one
+    size_t top;           // how many labels, the best first; 0 for one
+    size_t max_length;    // in tokens, where that is below the model's limit
+    const char *function; // "softmax", "sigmoid" or "none", in place of the model's own
 } sard_classify_options;
 
 sard_status sard_classify(sard_session *session, const sard_text *texts, const sard_text *pairs,
@@ -358,6 +375,8 @@ sard_status sard_tokenize(sard_session *session, const sard_text *texts, const s
 
 // A token as the vocabulary spells it. `data` is NULL for an unknown id, or with no tokenizer.
 sard_text sard_model_token(const sard_model *model, int64_t id);
+// The other way round; -1 when there is none.
+int64_t sard_model_token_id(const sard_model *model, sard_text token);
 // The text lasts until the session's next call.
 sard_status sard_decode(sard_session *session, const int32_t *ids, size_t count,
                         bool skip_special_tokens, sard_text *text);

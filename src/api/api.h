@@ -28,6 +28,12 @@ struct sard_session {
     sard_model *model;
     Runner runner;
     Arena lent; // what the last call handed out
+    struct LastRun {
+        Executor *executor;
+        const sard_tensor *outputs;
+        size_t *places; // of each among the executor's; SIZE_MAX once it is taken
+        size_t count;
+    } last_run;
 };
 
 static inline sard_status publish(Status status) {

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "api/api.h"
+#include "runtime/pool.h"
 
 static Status create_session(const sard_model *model, const sard_session_options *given,
                              sard_session **session) {
@@ -41,6 +42,7 @@ int sard_session_threads(const sard_session *session) {
 
 void session_start_call(sard_session *session) {
     arena_free(&session->lent);
+    session->last_run = (struct LastRun){0};
     session->runner.text_failed = false;
 }
 
@@ -115,11 +117,14 @@ static Status run_tensors(sard_session *session, const sard_tensor *given, size_
     const Graph *graph = plan_graph(prepared.plan);
     size_t count = options.output_count ? options.output_count : graph->outputs.count;
     sard_tensor *tensors = arena_new(&session->lent, sard_tensor, count);
-    TRY_ALLOC(tensors);
+    size_t *places = arena_new(&session->lent, size_t, count);
+    TRY_ALLOC(tensors && places);
     for (size_t i = 0; i < count; i++) {
         size_t at = options.output_count ? (size_t)graph_find_output(graph, options.outputs[i]) : i;
         tensors[i] = publish_tensor(graph->outputs.items[at].value->name, &computed[at]);
+        places[i] = at;
     }
+    session->last_run = (struct LastRun){prepared.executor, tensors, places, count};
     *outputs = tensors;
     *output_count = count;
     return OK;
@@ -129,6 +134,30 @@ sard_status sard_run(sard_session *session, const sard_tensor *inputs, size_t in
                      const sard_run_options *options, const sard_tensor **outputs,
                      size_t *output_count) {
     return publish(run_tensors(session, inputs, input_count, options, outputs, output_count));
+}
+
+static Status take_output(sard_session *session, size_t index, void **data, size_t *size) {
+    REQUIRE(data && size);
+    *data = NULL;
+    REQUIRE(session);
+    const struct LastRun *run = &session->last_run;
+    if (index >= run->count || run->places[index] == SIZE_MAX)
+        return fail(ERR_ARGUMENT, "the session's last call left no output %zu to take", index);
+    if (run->outputs[index].type == SARD_STRING)
+        return fail(ERR_ARGUMENT, "the output '%s' holds strings", run->outputs[index].name);
+    size_t place = run->places[index], wishes = 0;
+    for (size_t i = 0; i < run->count; i++) wishes += run->places[i] == place;
+    TRY(executor_take_output(run->executor, place, wishes > 1, data, size));
+    run->places[index] = SIZE_MAX;
+    return OK;
+}
+
+sard_status sard_take_output(sard_session *session, size_t index, void **data, size_t *size) {
+    return publish(take_output(session, index, data, size));
+}
+
+void sard_output_free(void *data) {
+    block_free_loose(data);
 }
 
 static int slowest_first(const void *left, const void *right) {

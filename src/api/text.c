@@ -42,6 +42,7 @@ static Status publish_row(Arena *arena, const ResultRow *found, PublicRow *out) 
     if (found->encoding) {
         out->row.ids = found->encoding->ids;
         out->row.offsets = (const uint32_t *)found->encoding->offsets;
+        out->row.type_ids = found->encoding->type_ids;
     }
     TRY_ALLOC(out->items = arena_new(arena, sard_item, found->findings.count));
     for (size_t i = 0; i < found->findings.count; i++) {
@@ -75,7 +76,10 @@ sard_status sard_classify(sard_session *session, const sard_text *texts, const s
     TaskCall call = {.texts = {spans_of(texts), spans_of(pairs), count}, .results = results};
     sard_classify_options set;
     Status status = start_task(&call, session, SINGLE_TEXTS, options, &set, sizeof set);
-    if (status == OK) status = task_classify(call.runner, call.texts, set.top, &call.found);
+    if (status == OK) {
+        ClassifySettings settings = {set.top, set.max_length, set.function};
+        status = task_classify(call.runner, call.texts, settings, &call.found);
+    }
     return finish_task(&call, status);
 }
 

@@ -79,6 +79,8 @@ ScoreActivation score_activation_of(const char *class_name) {
 
 Status describe_from_config(Arena *arena, const cJSON *config, Description *about) {
     TRY(json_string(config, "model_type", &about->model_type));
+    if (task_generates(about->task))
+        about->task_settings = json_get(config, "task_specific_params");
     if (about->task != TASK_TEXT_CLASSIFICATION && about->task != TASK_TOKEN_CLASSIFICATION)
         return OK;
     const char *activation = NULL;

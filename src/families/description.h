@@ -58,6 +58,7 @@ typedef struct {
     size_t position_limit; // the most tokens that the position table holds; 0 when unknown
 
     const char *generation_config; // the text of generation_config.json; may be NULL
+    const cJSON *task_settings;    // config.json's task_specific_params, likewise
 
     // The settings of a sentence-transformers model.
     size_t sentence_limit; // 0 when there is none

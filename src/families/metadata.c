@@ -67,7 +67,16 @@ static void append_lists(Buffer *out, const Description *about) {
     buffer_printf(out, "}");
 }
 
-static Status append_description(Buffer *out, const Description *about) {
+static Status append_document(Buffer *out, const char *key, const cJSON *document) {
+    if (!document) return OK;
+    char *text = cJSON_PrintUnformatted(document);
+    if (!text) return fail(ERR_MEMORY, "out of memory");
+    buffer_printf(out, ", \"%s\": %s", key, text);
+    cJSON_free(text);
+    return OK;
+}
+
+Status metadata_append_description(Buffer *out, const Description *about) {
     buffer_printf(out, "{");
     append_text(out, "task", task_name(about->task));
     append_text(out, "model_type", about->model_type);
@@ -84,12 +93,13 @@ static Status append_description(Buffer *out, const Description *about) {
     append_text(out, "default_prompt", about->default_prompt);
     append_flag(out, "pooling_skips_prompt", about->pooling_skips_prompt);
     append_count(out, "truncate_dim", about->truncate_dim);
+    TRY(append_document(out, "task_specific_params", about->task_settings));
     return buffer_printf(out, "}");
 }
 
 Status metadata_write(Model *model, const Description *about, const Tokenizer *tokenizer) {
     SCOPED_BUFFER Buffer description = {0}, json = {0}, config = {0};
-    TRY(append_description(&description, about));
+    TRY(metadata_append_description(&description, about));
     bool is_plain = about->form != FORM_SEARCH && !about->takes_text;
     TRY(model_set_metadata(model, FORMAT_KEY, span_of(is_plain ? FIRST_VERSION : LATEST_VERSION)));
     TRY(model_set_metadata(model, DESCRIPTION_KEY, buffer_span(&description)));
@@ -137,6 +147,7 @@ static Status read_description(Arena *arena, Span text, Description *about) {
         TRY(json_string(json_get(document, "tensors"), role_name(role), &about->tensors[role]));
     TRY(read_labels(arena, json_get(document, "labels"), about));
     TRY(describe_prompts(arena, json_get(document, "prompts"), about));
+    about->task_settings = json_get(document, "task_specific_params");
 
     int problem, activation;
     TRY(read_choice(document, "problem_type", problem_type_names, PROBLEM_COUNT, &problem));

@@ -8,6 +8,8 @@
 bool metadata_is_present(const Model *model);
 bool metadata_has_tokenizer(const Model *model);
 
+// The description as a JSON object.
+Status metadata_append_description(Buffer *out, const Description *about);
 // `tokenizer` may be NULL.
 Status metadata_write(Model *model, const Description *about, const Tokenizer *tokenizer);
 

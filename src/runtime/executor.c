@@ -210,6 +210,21 @@ void executor_drop_outputs(Executor *executor) {
         drop(&executor->outputs[i]);
 }
 
+Status executor_take_output(Executor *executor, size_t index, bool keeps, void **data,
+                            size_t *bytes) {
+    enum { FEW_BYTES = 16 << 10 }; // copied sooner than the next run could replace their block
+    Tensor *output = &executor->outputs[index];
+    TRY(tensor_byte_size(output, bytes));
+    if (!keeps && *bytes > FEW_BYTES && block_cut_loose(output->owner, output->data, *bytes)) {
+        *data = output->data;
+        output->owner = output->data = NULL;
+        return OK;
+    }
+    TRY_ALLOC(*data = block_new_loose(*bytes));
+    copy_bytes(*data, output->data, *bytes);
+    return OK;
+}
+
 Status executor_run(Executor *executor, const Tensor *inputs, const Tensor **outputs) {
     const Graph *graph = plan_graph(executor->plan);
     Status status = feed_inputs(executor, graph, inputs);

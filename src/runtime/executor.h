@@ -16,6 +16,11 @@ void executor_free(Executor *executor);
 // graph wants int64. The outputs, in order, last until the next run and may point into the inputs.
 Status executor_run(Executor *executor, const Tensor *inputs, const Tensor **outputs);
 
+// Hands over the elements of one of the last run's outputs, for block_free_loose. They are copied
+// only if they are few or shared, or if the executor `keeps` them for another reader.
+Status executor_take_output(Executor *executor, size_t index, bool keeps, void **data,
+                            size_t *bytes);
+
 // Gives up the last run's outputs early.
 void executor_drop_outputs(Executor *executor);
 

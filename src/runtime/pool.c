@@ -111,6 +111,24 @@ void block_attach(Block *holder, Block *held) {
     holder->attached = held;
 }
 
+bool block_cut_loose(Block *block, const void *data, size_t bytes) {
+    if (!block || block->holds != 1 || block->attached || data != block_data(block) ||
+        bytes < class_bytes(block->size_class) / 2)
+        return false;
+    block->pool->held_bytes -= class_bytes(block->size_class);
+    block->pool = NULL;
+    return true;
+}
+
+void *block_new_loose(size_t bytes) {
+    Block *block = mem_alloc_aligned(sizeof *block + bytes);
+    return block ? block_data(block) : NULL;
+}
+
+void block_free_loose(void *data) {
+    if (data) mem_free((Block *)data - 1);
+}
+
 void pool_end_run(Pool *pool) {
     if (++pool->runs % IDLE_RUNS) return;
     free_idle(pool, IDLE_RUNS);

@@ -26,6 +26,14 @@ void block_release(Block *block);
 // Takes a hold on `held` that lasts as long as `holder` has any.
 void block_attach(Block *holder, Block *held);
 
+// Takes the block out of its pool for good, if its one hold is on `bytes` that start at `data` and
+// fill most of it. It is then freed by block_free_loose.
+bool block_cut_loose(Block *block, const void *data, size_t bytes);
+// The data of a block that belongs to no pool, or NULL when out of memory.
+void *block_new_loose(size_t bytes);
+// Takes the data, or NULL.
+void block_free_loose(void *data);
+
 // Frees the blocks that many runs in a row had no use for.
 void pool_end_run(Pool *pool);
 // No block may be held any more.

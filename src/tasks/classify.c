@@ -3,21 +3,39 @@
 #include "tasks/batch.h"
 #include "tasks/scores.h"
 
+typedef enum { SOFTMAX, SIGMOID, NO_FUNCTION, USUAL_FUNCTION } ScoreFunction;
+
 typedef struct {
     const Description *about;
     size_t top;
     Results *results;
+    ScoreFunction function;
 } Classifier;
+
+static Status parse_function(const char *name, ScoreFunction *function) {
+    static const char *const names[] = {"softmax", "sigmoid", "none"};
+    for (*function = SOFTMAX; *function < USUAL_FUNCTION; ++*function)
+        if (name && str_equal(name, names[*function])) return OK;
+    if (!name) return OK;
+    return fail(ERR_ARGUMENT, "unknown function '%s'; there are softmax, sigmoid and none", name);
+}
+
+static ScoreFunction usual_function(ProblemType problem, size_t label_count) {
+    if (problem == PROBLEM_REGRESSION) return NO_FUNCTION;
+    return problem == PROBLEM_MULTI_LABEL || label_count == 1 ? SIGMOID : SOFTMAX;
+}
 
 static Status read_labels(void *context, Sequence *sequence, const Rows *logits) {
     const Classifier *classifier = context;
-    ProblemType problem = classifier->about->problem_type;
+    ScoreFunction function = classifier->function;
+    if (function == USUAL_FUNCTION)
+        function = usual_function(classifier->about->problem_type, logits->width);
     SCOPED_ARENA Arena arena = {0};
     float *scores = arena_new(&arena, float, logits->width);
     TRY_ALLOC(scores);
-    if (problem == PROBLEM_REGRESSION)
+    if (function == NO_FUNCTION)
         copy_bytes(scores, logits->numbers[0], logits->width * sizeof *scores);
-    else if (problem == PROBLEM_MULTI_LABEL || logits->width == 1)
+    else if (function == SIGMOID)
         kernels()->sigmoid(logits->numbers[0], scores, logits->width);
     else
         kernels()->softmax(logits->numbers[0], scores, logits->width);
@@ -32,12 +50,16 @@ static Status read_labels(void *context, Sequence *sequence, const Rows *logits)
     return OK;
 }
 
-Status task_classify(Runner *runner, Texts texts, size_t top, Results *results) {
-    Classifier classifier = {&runner->bundle->about, MAX(top, 1), results};
+Status task_classify(Runner *runner, Texts texts, ClassifySettings settings, Results *results) {
+    Classifier classifier = {&runner->bundle->about, MAX(settings.top, 1), results};
+    TRY(parse_function(settings.function, &classifier.function));
     BatchJob job = {.kind = ROW_PER_SEQUENCE, .read = read_labels, .context = &classifier};
     TRY(find_task_output(runner, TASK_TEXT_CLASSIFICATION, ROLE_LOGITS, &job.outputs[0]));
     EncodeJob encoding = {0};
-    TRY(find_max_length(runner, &encoding.options.max_length));
+    size_t *limit = &encoding.options.max_length;
+    TRY(find_max_length(runner, limit));
+    if (settings.max_length && (!*limit || settings.max_length < *limit))
+        *limit = settings.max_length;
     SCOPED_ARENA Arena arena = {0};
     Sequences sequences;
     TRY(encode_texts(runner, texts, &encoding, &arena, &sequences, results));

@@ -16,7 +16,12 @@ typedef struct {
 
 Status task_tokenize(Runner *runner, Texts texts, const EncodeOptions *options, Results *results);
 
-Status task_classify(Runner *runner, Texts texts, size_t top, Results *results);
+typedef struct {
+    size_t top, max_length;
+    const char *function;
+} ClassifySettings;
+
+Status task_classify(Runner *runner, Texts texts, ClassifySettings settings, Results *results);
 
 // The pairs are a query and a document.
 Status task_rerank(Runner *runner, Texts texts, Results *results);

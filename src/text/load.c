@@ -82,10 +82,21 @@ static Status read_options(const cJSON *document, Tokenizer *tokenizer) {
     return OK;
 }
 
+static bool gives_type_ids(const Tokenizer *tokenizer) {
+    const cJSON *names = json_get(tokenizer->config, "model_input_names");
+    if (!cJSON_IsArray(names))
+        return str_equal(tokenizer->class_name, "BertTokenizer") ||
+               str_equal(tokenizer->class_name, PLAIN_CLASS);
+    for (const cJSON *name = names->child; name; name = name->next)
+        if (cJSON_IsString(name) && str_equal(name->valuestring, "token_type_ids")) return true;
+    return false;
+}
+
 static void describe(Tokenizer *tokenizer) {
     TokenizerInfo *info = &tokenizer->info;
     const AddedTokens *added = &tokenizer->added;
     info->kind = tokenizer->model.kind;
+    info->gives_type_ids = gives_type_ids(tokenizer);
     info->vocabulary_size = tokenizer->model.vocabulary.tokens.count;
     for (size_t i = 0; i < added->tokens.count; i++)
         info->vocabulary_size = MAX(info->vocabulary_size, (size_t)added->tokens.items[i]->id + 1);

@@ -39,6 +39,7 @@ typedef struct {
     int32_t pad_id, unk_id, bos_id, eos_id, cls_id, sep_id, mask_id; // or NO_TOKEN
     size_t special_count[2]; // how many tokens are put around one text, and around a pair
     bool truncates_left, pads_left;
+    bool gives_type_ids; // transformers returns token_type_ids unasked
 } TokenizerInfo;
 
 const TokenizerInfo *tokenizer_info(const Tokenizer *tokenizer);
