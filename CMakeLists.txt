@@ -34,18 +34,23 @@ target_link_libraries(sard_objects PUBLIC sard_dependencies)
 include(cmake/kernels.cmake)
 
 add_library(sard_shared SHARED)
-add_library(sard_static STATIC)
+add_library(sard_static STATIC) # shows its internal names, so it is not the one that is installed
 target_link_libraries(sard_shared PRIVATE sard_objects)
 target_link_libraries(sard_static PUBLIC sard_objects)
 target_link_options(sard_shared PRIVATE LINKER:--exclude-libs,ALL)
-target_include_directories(sard_shared INTERFACE include)
-set_target_properties(sard_shared sard_static PROPERTIES OUTPUT_NAME sard)
-set_target_properties(sard_shared PROPERTIES VERSION ${PROJECT_VERSION}
+target_include_directories(sard_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set_target_properties(sard_static PROPERTIES OUTPUT_NAME sard_internal)
+set_target_properties(sard_shared PROPERTIES OUTPUT_NAME sard VERSION ${PROJECT_VERSION}
     SOVERSION ${PROJECT_VERSION_MAJOR})
 
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(sard ${command_sources})
 target_link_libraries(sard PRIVATE sard_static)
+
+# A wheel has its own layout.
+if(NOT SKBUILD AND NOT SARD_SANITIZE)
+    include(cmake/install.cmake)
+endif()
 
 if(SARD_TESTS)
     enable_testing()

@@ -13,3 +13,14 @@ add_library(sard_dependencies INTERFACE)
 target_include_directories(sard_dependencies SYSTEM INTERFACE ${HEADERS_INCLUDE_DIRS})
 target_link_libraries(sard_dependencies INTERFACE PkgConfig::LINKED ${NANOPB_LIBRARY}
     ${CSV_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+
+# The same as linker flags, for the users of the installed static library.
+set(dependency_flags ${LINKED_LDFLAGS})
+foreach(library ${NANOPB_LIBRARY} ${CSV_LIBRARY})
+    get_filename_component(folder ${library} DIRECTORY)
+    if(NOT folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
+        list(APPEND dependency_flags -L${folder})
+    endif()
+endforeach()
+list(TRANSFORM CMAKE_DL_LIBS PREPEND -l OUTPUT_VARIABLE dl_flags)
+list(APPEND dependency_flags -lprotobuf-nanopb -lcsv -pthread ${dl_flags} -lm)

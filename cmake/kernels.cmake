@@ -23,7 +23,9 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     set(tables neon neon_dot)
 endif()
 
+# Even a debug build optimises them, as they are far too slow otherwise.
 foreach(table ${tables})
+    list(PREPEND ${table}_flags $<$<CONFIG:Debug>:-O2> $<$<CONFIG:Debug>:-ftree-vectorize>)
     set_source_files_properties(src/kernels/table_${table}.c
         PROPERTIES COMPILE_OPTIONS "${${table}_flags}")
 endforeach()
