@@ -21,7 +21,7 @@ OPSETS = range(12, 24)
 
 def instruction_sets():
     """Those that this processor runs, or that the sanitized build emulates."""
-    names = ("avx512_vnni", "avx512", "avx_vnni", "avx2", "plain")
+    names = ("avx512_vnni", "avx512", "avx_vnni", "avx2", "neon_dot", "neon", "plain")
     return [name for name in names if command_for(name)]
 
 

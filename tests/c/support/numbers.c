@@ -1,6 +1,7 @@
 #include "support/numbers.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -63,9 +64,11 @@ double reference_epilogue(const Epilogue *e, double sum, size_t row, size_t colu
 }
 
 int run_on_every_table(struct CMUnitTest *tests, size_t count) {
-    int failures = 0;
+    const Kernels *only = getenv("SARD_ISA") ? kernels() : NULL;
+    int failures = kernels_check() != OK;
     const Kernels *table;
     for (size_t index = 0; (table = kernels_available(index)); index++) {
+        if (only && table != only) continue;
         for (size_t i = 0; i < count; i++) tests[i].initial_state = (void *)table;
         print_message("Instruction set: %s\n", table->name);
         failures += _cmocka_run_group_tests(table->name, tests, count, NULL, NULL);

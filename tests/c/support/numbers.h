@@ -19,4 +19,5 @@ double reference_activation(Activation activation, double x);
 double reference_epilogue(const Epilogue *epilogue, double sum, size_t row, size_t column);
 
 // Runs the tests once for each table that this processor has, which is then their `*state`.
+// SARD_ISA narrows that to one table.
 int run_on_every_table(struct CMUnitTest *tests, size_t count);
