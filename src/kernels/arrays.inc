@@ -90,8 +90,7 @@ INLINE float largest_of(const float *x, size_t count) {
     return vec_largest(top);
 }
 
-// Stores exp(x - top), and returns its sum. With a single accumulator, masked
-// scores ahead of the real ones only rotate its lanes, so left padding changes no bit.
+// Stores exp(x - top), and returns its sum.
 INLINE float sum_exponentials(const float *x, float *y, size_t count, float top) {
     Vec sum = vec_zero();
     size_t i = 0;
@@ -140,20 +139,55 @@ static void log_softmax(const float *x, float *y, size_t count) {
     for (; i < count; i++) y[i] = x[i] - top - log_sum;
 }
 
-static void weigh_scores(float *scores, size_t count, float scale, const float *bias) {
-    Vec tops = vec_splat(-INFINITY);
+// Rows side by side hide each other's waits. Each has a single accumulator: masked scores ahead of
+// the real ones then only rotate its lanes, so left padding changes no bit.
+enum { WEIGHED_TOGETHER = 4 };
+
+INLINE void weigh_rows(size_t rows, float *scores, size_t stride, size_t count, float scale,
+                       const float *bias) {
+    Vec tops[WEIGHED_TOGETHER], sums[WEIGHED_TOGETHER], terms[WEIGHED_TOGETHER];
+    UNROLL
+    for (size_t r = 0; r < rows; r++) tops[r] = vec_splat(-FLT_MAX), sums[r] = vec_zero();
     for (size_t i = 0; i < count; i += LANES) {
         size_t some = MIN(count - i, LANES);
-        Vec score = vec_load(scores + i) * scale;
-        if (bias) score += load_some(bias + i, some);
-        if (some < LANES) score = fill_spare(score, some, -INFINITY);
-        vec_store(scores + i, score);
-        tops = vec_max(score, tops);
+        Vec added = bias ? load_some(bias + i, some) : vec_zero();
+        UNROLL
+        for (size_t r = 0; r < rows; r++) {
+            Vec score = vec_load(scores + r * stride + i) * scale + added;
+            if (some < LANES) score = fill_spare(score, some, -INFINITY);
+            vec_store(scores + r * stride + i, score);
+            tops[r] = vec_max(score, tops[r]);
+        }
     }
-    size_t whole = round_up(count, LANES);
-    float sum =
-        sum_exponentials(scores, scores, whole, vec_largest(vec_max(tops, vec_splat(-FLT_MAX))));
-    if (sum != 0) scale_array(scores, whole, 1 / sum);
+    UNROLL
+    for (size_t r = 0; r < rows; r++) tops[r] = vec_splat(vec_largest(tops[r]));
+    for (size_t i = 0; i < count; i += LANES) {
+        UNROLL
+        for (size_t r = 0; r < rows; r++)
+            terms[r] = exp_of_negative(vec_load(scores + r * stride + i) - tops[r]);
+        UNROLL
+        for (size_t r = 0; r < rows; r++) {
+            vec_store(scores + r * stride + i, terms[r]);
+            sums[r] += terms[r];
+        }
+    }
+    UNROLL
+    for (size_t r = 0; r < rows; r++) {
+        float sum = vec_sum(sums[r]);
+        sums[r] = vec_splat(sum == 0 ? 1 : 1 / sum);
+    }
+    for (size_t i = 0; i < count; i += LANES) {
+        UNROLL
+        for (size_t r = 0; r < rows; r++)
+            vec_store(scores + r * stride + i, vec_load(scores + r * stride + i) * sums[r]);
+    }
+}
+
+static void weigh_scores(float *scores, size_t stride, size_t rows, size_t count, float scale,
+                         const float *bias) {
+    for (; rows >= WEIGHED_TOGETHER; rows -= WEIGHED_TOGETHER, scores += WEIGHED_TOGETHER * stride)
+        weigh_rows(WEIGHED_TOGETHER, scores, stride, count, scale, bias);
+    for (; rows > 0; rows--, scores += stride) weigh_rows(1, scores, stride, count, scale, bias);
 }
 
 // ---- Normalisation

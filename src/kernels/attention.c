@@ -136,6 +136,12 @@ static void report_scores(const Head *head, size_t query, ScoreStage stage, cons
         out[j] = scores[j] * scale + (bias ? bias[j] : 0);
 }
 
+// Whether all queries of a head treat their scores in the same way, as in an encoder.
+static bool queries_are_alike(const Attention *a) {
+    return !a->scores.data && a->softcap == 0 && (!a->mask.data || a->mask.query_stride == 0) &&
+           MIN(a->reach_before, a->reach_after) >= UNLIMITED_REACH;
+}
+
 // Turns a query's products with the keys into `width` weights.
 static void weigh_row(const Head *head, size_t query, float *scores, size_t width) {
     const Attention *a = head->job->attention;
@@ -151,7 +157,7 @@ static void weigh_row(const Head *head, size_t query, float *scores, size_t widt
     }
     report_scores(head, query, SCORES_CAPPED, scores, scale, NULL);
     report_scores(head, query, SCORES_MASKED, scores, scale, bias);
-    table->weigh_scores(scores, count, scale, bias);
+    table->weigh_scores(scores, 0, 1, count, scale, bias);
     report_scores(head, query, SCORES_SOFTMAX, scores, 1, NULL);
     if (count < width) memset(scores + count, 0, (width - count) * sizeof *scores);
 }
@@ -178,7 +184,13 @@ static void attend(const Head *head, size_t first, size_t rows) {
                             .out = head->scores,
                             .out_stride = stride};
     multiply_all(table, scoring, round_up(width, table->lanes), a->key_size);
-    for (size_t i = 0; i < rows; i++) weigh_row(head, first + i, head->scores + i * stride, width);
+    if (queries_are_alike(a)) {
+        table->weigh_scores(head->scores, stride, rows, width, a->scale,
+                            bias_for(head, first, width));
+    } else {
+        for (size_t i = 0; i < rows; i++)
+            weigh_row(head, first + i, head->scores + i * stride, width);
+    }
     PanelProduct mixing = {.rows = rows,
                            .depth = width,
                            .left = head->scores,

@@ -144,8 +144,10 @@ typedef struct {
     // Over one row. A row of nothing but -infinity gives NaN, as ONNX defines them.
     ArrayKernel *softmax, *log_softmax;
     // softmax(scores * scale + bias) in place, with zeros for a row that is all -infinity. The
-    // scores have room for whole vectors, whose spare lanes become zero. `bias` may be NULL.
-    void (*weigh_scores)(float *scores, size_t count, float scale, const float *bias);
+    // rows have room for whole vectors, whose spare lanes become zero. They share `bias`, which
+    // may be NULL.
+    void (*weigh_scores)(float *scores, size_t stride, size_t rows, size_t count, float scale,
+                         const float *bias);
     Moments (*normalize)(const float *x, float *y, size_t count, const Normalization *how);
 
     PackKernel *pack_rows, *pack_columns; // by what the lines are

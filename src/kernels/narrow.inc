@@ -72,12 +72,16 @@ INLINE Vec larger_magnitude(Vec top, Vec x) {
 }
 
 INLINE float largest_magnitude(const float *x, size_t count) {
+    typedef int32_t __attribute__((may_alias)) Bits;
+    const Bits *bits = (const Bits *)x;
     int32_t top = 0;
-    for (size_t i = 0; i < count; i++) {
-        int32_t bits;
-        memcpy(&bits, x + i, sizeof bits);
-        top = MAX(top, bits & INT32_MAX);
+    size_t quarter = count / (4 * LANES) * LANES; // four at a time shorten the chain of maxima
+    for (size_t i = 0; i < quarter; i++) {
+        int32_t low = MAX(bits[i] & INT32_MAX, bits[quarter + i] & INT32_MAX);
+        int32_t high = MAX(bits[2 * quarter + i] & INT32_MAX, bits[3 * quarter + i] & INT32_MAX);
+        top = MAX(top, MAX(low, high));
     }
+    for (size_t i = 4 * quarter; i < count; i++) top = MAX(top, bits[i] & INT32_MAX);
     float magnitude;
     memcpy(&magnitude, &top, sizeof magnitude);
     return magnitude;

@@ -16,6 +16,11 @@
 #define UNROLL _Pragma("GCC unroll 24")
 #endif
 
+// On x86, GCC interleaves independent chains of vectors only when asked to.
+#if defined(__x86_64__) && defined(__AVX2__) && !defined(__clang__)
+#pragma GCC optimize("schedule-insns", "sched-pressure")
+#endif
+
 enum { PANEL_WIDTH = PANEL_VECTORS * LANES, LINE_FLOATS = CACHE_LINE / sizeof(float) };
 
 #if defined(HAS_DOT_QUADS)
@@ -38,6 +43,7 @@ typedef int32_t VecInts __attribute__((vector_size(sizeof(Vec))));
 #include "kernels/maths.inc"
 
 #include "kernels/arrays.inc"
+#include "kernels/epilogue.inc"
 #include "kernels/narrow.inc"
 #include "kernels/pack.inc"
 #include "kernels/tiles.inc"

@@ -1,65 +1,6 @@
 // The matrix product. Every sum is one chain of multiply-adds in rising depth, whatever the shape
 // of the tile that holds it.
 
-// ---- The epilogue
-
-// One column of vectors, `count` lanes wide.
-INLINE void finish_strip(VecFunction *activation, Epilogue e, float *out, size_t stride,
-                         size_t rows, size_t count) {
-    Vec scale = e.scale ? load_some(e.scale, count) : vec_splat(1);
-    Vec bias = e.bias ? load_some(e.bias, count) : vec_zero();
-    for (size_t row = 0; row < rows; row++, out += stride) {
-        Vec y = vec_fma(load_some(out, count), scale, bias);
-        Vec residual = e.residual ? load_some(e.residual + row * e.residual_stride, count) : y;
-        if (e.residual && e.residual_first) y += residual;
-        y = activation(y);
-        if (e.residual && !e.residual_first) y += residual;
-        store_some(out, y, count);
-    }
-}
-
-INLINE void finish_with(VecFunction *activation, const Epilogue *e, float *out, size_t stride,
-                        size_t rows, size_t columns) {
-    size_t j = 0;
-    for (; j + LANES <= columns; j += LANES)
-        finish_strip(activation, epilogue_at(*e, 0, j), out + j, stride, rows, LANES);
-    if (j < columns)
-        finish_strip(activation, epilogue_at(*e, 0, j), out + j, stride, rows, columns - j);
-}
-
-static void finish(const Epilogue *e, float *out, size_t stride, size_t rows, size_t columns) {
-    switch (e->activation) {
-    case ACTIVATION_NONE: finish_with(vec_identity, e, out, stride, rows, columns); break;
-    case ACTIVATION_RELU: finish_with(vec_relu, e, out, stride, rows, columns); break;
-    case ACTIVATION_GELU: finish_with(vec_gelu, e, out, stride, rows, columns); break;
-    case ACTIVATION_GELU_TANH: finish_with(vec_gelu_tanh, e, out, stride, rows, columns); break;
-    case ACTIVATION_TANH: finish_with(vec_tanh, e, out, stride, rows, columns); break;
-    case ACTIVATION_SILU: finish_with(vec_silu, e, out, stride, rows, columns); break;
-    }
-}
-
-// Unsigned lanes wrap as the tiles' sums do, so the result is exact whenever it fits 32 bits.
-INLINE void settle_strip(Settlement s, size_t column, float *out, size_t stride, size_t rows,
-                         size_t count) {
-    VecBits totals = (VecBits)(s.totals ? load_some(s.totals + column, count) : vec_zero());
-    VecBits zeros = (VecBits)(s.zeros ? load_some(s.zeros + column, count) : vec_zero());
-    for (size_t row = 0; row < rows; row++, out += stride) {
-        VecBits sum = (VecBits)load_some(out, count);
-        if (s.totals) sum -= totals * (uint32_t)s.rows[row].zero;
-        if (s.zeros) sum -= zeros * s.rows[row].total;
-        Vec real = __builtin_convertvector((VecInts)sum, Vec) * s.rows[row].scale;
-        store_some(out, s.stays_integer ? (Vec)sum : real, count);
-    }
-}
-
-static void settle(const Settlement *s, float *out, size_t stride, size_t rows, size_t columns) {
-    size_t j = 0;
-    for (; j + LANES <= columns; j += LANES) settle_strip(*s, j, out + j, stride, rows, LANES);
-    if (j < columns) settle_strip(*s, j, out + j, stride, rows, columns - j);
-}
-
-// ---- Tiles
-
 typedef struct {
     const float *left, *panel;
     float *out;
@@ -84,7 +25,7 @@ INLINE void tile_of(Method method, size_t rows, size_t vectors, const Tile *tile
     // Two streams draw more from memory than one, but a full tile has no instruction to spare.
     const size_t streams = rows < TILE_ROWS ? 2 : 1;
     const size_t pitch = PANEL_VECTORS * method.loaded;
-    const size_t fetches = MAX(ceil_div(pitch, LINE_FLOATS), streams);
+    const size_t fetches = MAX(ceil_div(vectors * method.loaded, LINE_FLOATS), streams);
     const size_t step = tile->fetch_step / streams, stream_bytes = tile->depth * step;
     const float *left = tile->left, *panel = tile->panel;
     const char *fetch = tile->fetch;
@@ -106,8 +47,10 @@ INLINE void tile_of(Method method, size_t rows, size_t vectors, const Tile *tile
         for (size_t row = 0; row < rows; row++) {
             Vec factor = vec_splat(left[row * stride]);
             UNROLL
-            for (size_t v = 0; v < vectors; v++)
+            for (size_t v = 0; v < vectors; v++) {
                 sums[row][v] = method.add(factor, right[v], sums[row][v]);
+                __asm__ volatile(""); // a scheduler that starts the next product early spills sums
+            }
         }
     }
     UNROLL
@@ -183,24 +126,24 @@ static void run_ragged_tile(TileKernel *run_tile, size_t rows, size_t columns, T
         memcpy(out + row * stride, spare[row], columns * sizeof *out);
 }
 
-// What the end of a tile needs. Another core may hold the output's lines, having read them last.
-// A scale or bias may straddle lines, of which the panel before has fetched the first.
-INLINE void prefetch_ending(const Epilogue *e, float *out, size_t stride, size_t rows) {
-    UNROLL
-    for (size_t j = 0; j < PANEL_WIDTH; j += LINE_FLOATS) {
-        if (e->scale) __builtin_prefetch(e->scale + j + LINE_FLOATS - 1);
-        if (e->bias) __builtin_prefetch(e->bias + j + LINE_FLOATS - 1);
-        for (size_t row = 0; row < rows; row++) {
-            __builtin_prefetch(out + row * stride + j, 1);
-            if (e->residual) __builtin_prefetch(e->residual + row * e->residual_stride + j);
-        }
+INLINE void prefetch_rows(const float *from, size_t stride, size_t rows, bool to_write) {
+    for (; rows > 0; rows--, from += stride) {
+        UNROLL
+        for (size_t j = 0; j < PANEL_WIDTH; j += LINE_FLOATS)
+            to_write ? __builtin_prefetch(from + j, 1) : __builtin_prefetch(from + j);
     }
+}
+
+// A value per column may straddle lines, of which the panel before has fetched the first.
+INLINE void prefetch_columns(const void *values) {
+    if (values) prefetch_rows((const float *)values + LINE_FLOATS - 1, 0, 1, false);
 }
 
 // The rows are dealt evenly, since a tile with few of them waits on its own sums. The tiles share
 // the prefetching, so that memory is read at one steady rate.
 static void multiply(const PanelProduct *p) {
     if (p->rows == 0) return;
+    const Epilogue *e = p->epilogue;
     TileKernel *run_tile = TILES[p->arithmetic];
     size_t row_bytes = PANEL_WIDTH * (p->arithmetic == ARITHMETIC_INT8_PAIRS ? 2 : 4);
     // A lone full tile would wait on its single stream, so it is halved.
@@ -213,20 +156,24 @@ static void multiply(const PanelProduct *p) {
                  .resume = p->resume,
                  .fetch = (const char *)(p->next_panel ? p->next_panel : p->panel),
                  .fetch_step = p->next_panel ? 2 * ceil_div(row_bytes / 2, tiles) : 0};
+    if (e) {
+        prefetch_columns(e->scale);
+        prefetch_columns(e->bias);
+        prefetch_columns(e->integers.totals);
+    }
     for (size_t i = 0, row = 0; i < tiles; i++) {
         size_t rows = least + (i < longer);
         tile.left = p->left + row * p->left_stride;
         tile.out = p->out + row * p->out_stride;
-        Epilogue epilogue = p->epilogue ? epilogue_at(*p->epilogue, row, 0) : (Epilogue){0};
-        if (!p->resume || p->epilogue) prefetch_ending(&epilogue, tile.out, p->out_stride, rows);
+        // Another core may hold the output's lines, having read them last.
+        if (e || p->next_panel) prefetch_rows(tile.out, p->out_stride, rows, true);
+        if (e && e->residual)
+            prefetch_rows(e->residual + row * e->residual_stride, e->residual_stride, rows, false);
         if (p->columns % LANES == 0)
             run_tile(rows, p->columns / LANES, &tile);
         else
             run_ragged_tile(run_tile, rows, p->columns, tile);
-        if (epilogue.integers.rows)
-            settle(&epilogue.integers, tile.out, p->out_stride, rows, p->columns);
-        if (p->epilogue && !epilogue.integers.stays_integer)
-            finish(&epilogue, tile.out, p->out_stride, rows, p->columns);
+        if (e) finish_rows(e, p->out, p->out_stride, row, row + rows, p->columns);
         tile.fetch += p->depth * tile.fetch_step;
         row += rows;
     }

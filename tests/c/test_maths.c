@@ -122,10 +122,10 @@ TEST(only_attention_forgives_a_hidden_row) {
     float scores[16] = {1, 2, 3}, weights[3];
     table->softmax(hidden, weights, 3);
     assert_true(isnan(weights[0]));
-    table->weigh_scores(scores, 3, 1, hidden);
+    table->weigh_scores(scores, 0, 1, 3, 1, hidden);
     for (size_t i = 0; i < 3; i++) assert_near(scores[i], 0, 0);
     scores[1] = NAN;
-    table->weigh_scores(scores, 3, 1, NULL);
+    table->weigh_scores(scores, 0, 1, 3, 1, NULL);
     assert_true(isnan(scores[0]));
 }
 
