@@ -5,7 +5,8 @@
 
 // Maps a regular file read-only until the arena is freed. A missing one is ERR_NOT_FOUND.
 Status file_map(Arena *arena, const char *path, Span *contents);
-// Gives back the whole pages inside a range from file_map. They return if it is read again.
+// Gives back the whole pages inside a range. Those from file_map return if it is read again; any
+// others lose their contents.
 void file_release_pages(const void *data, size_t size);
 
 // These follow symbolic links.

@@ -1,11 +1,9 @@
 #include "ops/constant.h"
 
-#include "base/memory.h"
-
 const void *constant_publish(Constant *constant, Layout layout, void *copy) {
     void *first = NULL;
     if (!atomic_compare_exchange_strong(&constant->copies[layout], &first, copy)) {
-        mem_free(copy);
+        slabs_give_back(copy);
         return first;
     }
     weight_release_pages(&constant->weight);
@@ -17,7 +15,7 @@ Status constant_tensor(Constant *constant, Tensor *tensor) {
     *tensor = weight_peek(weight);
     if (!tensor->data) tensor->data = (void *)constant_copy(constant, LAYOUT_PLAIN);
     if (tensor->data) return OK;
-    void *copy = mem_alloc_aligned(weight_byte_size(weight));
+    void *copy = constant_room(constant, weight_byte_size(weight));
     TRY_ALLOC(copy);
     weight_read(weight, 0, weight_count(weight), copy);
     tensor->data = (void *)constant_publish(constant, LAYOUT_PLAIN, copy);
@@ -25,5 +23,5 @@ Status constant_tensor(Constant *constant, Tensor *tensor) {
 }
 
 void constant_free_copies(Constant *constant) {
-    for (int layout = 0; layout < LAYOUT_COUNT; layout++) mem_free(constant->copies[layout]);
+    for (int layout = 0; layout < LAYOUT_COUNT; layout++) slabs_give_back(constant->copies[layout]);
 }

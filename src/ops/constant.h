@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "base/slabs.h"
 #include "base/weight.h"
 
 // How a copy is arranged, precision included.
@@ -18,6 +19,7 @@ typedef enum {
 
 typedef struct {
     Weight weight;
+    Slabs *slabs; // where its copies lie
     _Atomic(void *) copies[LAYOUT_COUNT];
     // Set once a run that read it has ended. Packing pays only from the second run on, so the
     // first answer does not wait for it.
@@ -29,7 +31,12 @@ static inline const void *constant_copy(Constant *constant, Layout layout) {
     return atomic_load_explicit(&constant->copies[layout], memory_order_acquire);
 }
 
-// Takes over a finished copy from mem_alloc_aligned and gives back the weight's mapped pages.
+// Room for a copy, which must then be published.
+static inline void *constant_room(Constant *constant, size_t bytes) {
+    return slabs_take(constant->slabs, bytes);
+}
+
+// Takes over a finished copy and gives back the weight's mapped pages.
 // Returns the copy to use, which is another thread's if that was first.
 const void *constant_publish(Constant *constant, Layout layout, void *copy);
 

@@ -21,11 +21,13 @@ struct WeightStore {
     pthread_mutex_t lock;
     Arena arena;
     Map entries;
+    Slabs slabs;
 };
 
 Status weight_store_create(WeightStore **store) {
     TRY_ALLOC(*store = mem_zalloc(1, sizeof **store));
     pthread_mutex_init(&(*store)->lock, NULL);
+    (*store)->slabs = EMPTY_SLABS;
     return OK;
 }
 
@@ -33,6 +35,7 @@ void weight_store_free(WeightStore *store) {
     if (!store) return;
     map_free(&store->entries);
     arena_free(&store->arena);
+    slabs_free(&store->slabs);
     pthread_mutex_destroy(&store->lock);
     mem_free(store);
 }
@@ -55,7 +58,8 @@ static Status hold_entry(WeightStore *store, const Weight *weight, Entry **held)
         entry->store = store;
         TRY(map_put(&store->entries, (Span){(const char *)&entry->key, sizeof key}, entry));
     }
-    if (entry->holds++ == 0) entry->constant = (Constant){.weight = *weight};
+    if (entry->holds++ == 0)
+        entry->constant = (Constant){.weight = *weight, .slabs = &store->slabs};
     *held = entry;
     return OK;
 }

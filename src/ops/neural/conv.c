@@ -81,7 +81,7 @@ static Status find_filters(OpCall *call, Convolution *c) {
     }
     bool keep = constant && constant->reused && !known;
     size_t bytes = sizeof(Prepared) + filters_count(kernels(), c) * sizeof(float);
-    Prepared *fresh = keep ? mem_alloc_aligned(bytes) : op_scratch(call, bytes, 1);
+    Prepared *fresh = keep ? constant_room(constant, bytes) : op_scratch(call, bytes, 1);
     TRY_ALLOC(fresh);
     fresh->method = method;
     fresh->groups = c->groups;

@@ -30,7 +30,7 @@ static Status make_draft(OpCall *call, int input) {
     float *scratch = op_scratch(call, draft_scratch_count(&shape, call->team), sizeof *scratch);
     TRY_ALLOC(scratch);
     // Without memory for a draft, the weight itself serves.
-    float *draft = mem_alloc_aligned(draft_count(&shape) * sizeof *draft);
+    float *draft = constant_room(constant, draft_count(&shape) * sizeof *draft);
     if (!draft) return OK;
     draft_make(&shape, call->team, &source, draft, scratch);
     constant_publish(constant, LAYOUT_DRAFT, draft);

@@ -134,7 +134,7 @@ Status right_side(OpCall *call, int index, bool transposed, Matrix *matrix) {
     size_t count = packed_count(kernels(), depth, columns);
     bool mostly_padding = count > 2 * depth * columns + (1 << 16);
     if (matrix->panels || !constant->reused || mostly_padding) return OK;
-    float *panels = mem_alloc_aligned(count * sizeof *panels);
+    float *panels = constant_room(constant, count * sizeof *panels);
     TRY_ALLOC(panels);
     pack_weight(call->team, weight, panels);
     matrix->panels = constant_publish(constant, layout, panels);

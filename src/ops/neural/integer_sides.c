@@ -15,7 +15,7 @@ static Status pack(OpCall *call, const Matrix *matrix, Constant *constant, Integ
     float *scratch = op_scratch(call, integer_pack_scratch_count(shape, call->team), sizeof(float));
     TRY_ALLOC(scratch);
     if (!constant && !right->room) right->room = op_scratch(call, count, sizeof(float));
-    float *copy = constant ? mem_alloc_aligned(count * sizeof(float)) : right->room;
+    float *copy = constant ? constant_room(constant, count * sizeof(float)) : right->room;
     TRY_ALLOC(copy);
     integer_pack(shape, call->team, matrix, copy, scratch);
     right->packed = constant ? constant_publish(constant, LAYOUT_INTEGER_PANELS, copy) : copy;
