@@ -30,6 +30,8 @@ struct Executor {
     bool profiling;
     double timed_seconds; // by all steps so far, to take nested ones out of their parent's time
     OperatorTime *profile;
+    size_t finished_runs;
+    Executor **solos; // one for each thread of the team, made on first need
 };
 
 static Status host_allocate(OpHost *host, Tensor *tensor) {
@@ -237,6 +239,7 @@ Status executor_run(Executor *executor, const Tensor *inputs, const Tensor **out
         run_schedule(executor, plan_schedule(executor->plan, graph), status, executor->outputs);
     team_end(executor->team);
     pool_end_run(&executor->pool);
+    executor->finished_runs += status == OK;
     *outputs = executor->outputs;
     return status;
 }
@@ -269,6 +272,8 @@ static Status prepare(Executor *executor) {
     TRY_ALLOC(executor->outputs = arena_new(arena, Tensor, plan_graph(plan)->outputs.count));
     TRY_ALLOC(executor->steps = arena_new(arena, StepState, plan->step_count));
     TRY_ALLOC(executor->profile = arena_new(arena, OperatorTime, plan->step_count));
+    size_t threads = (size_t)team_size(executor->team);
+    if (threads > 1) TRY_ALLOC(executor->solos = arena_new(arena, Executor *, threads));
     for (size_t i = 0; i < plan->schedules.count; i++) {
         const Schedule *schedule = &plan->schedules.items[i];
         for (size_t j = 0; j < schedule->graph->initializers.count; j++) {
@@ -297,8 +302,23 @@ Status executor_create(const Plan *plan, Team *team, Executor **executor) {
     return status;
 }
 
+// The first run reads the weights where they lie, and the second packs them.
+bool executor_can_split(const Executor *executor) {
+    return executor->solos && executor->finished_runs >= 2 && !executor->watcher.see;
+}
+
+Status executor_solo(Executor *executor, int thread, Executor **solo) {
+    if (!executor->solos[thread])
+        TRY(executor_create(executor->plan, NULL, &executor->solos[thread]));
+    *solo = executor->solos[thread];
+    (*solo)->profiling = executor->profiling && thread == 0;
+    return OK;
+}
+
 void executor_free(Executor *executor) {
     if (!executor) return;
+    for (int i = 0; executor->solos && i < team_size(executor->team); i++)
+        executor_free(executor->solos[i]);
     executor_drop_outputs(executor);
     pool_free(&executor->pool);
     mem_free(executor->scratch.items);
@@ -324,8 +344,11 @@ static int longest_first(const void *a, const void *b) {
 const OperatorTime *executor_profile(Executor *executor, size_t *count) {
     OperatorTime *times = executor->profile;
     *count = 0;
-    for (size_t i = 0; i < executor->plan->step_count; i++) {
-        const StepState *step = &executor->steps[i];
+    // Solos work side by side, so the time of one stands for all.
+    const Executor *solo = executor->solos ? executor->solos[0] : NULL;
+    size_t steps = executor->plan->step_count;
+    for (size_t i = 0; i < (solo ? 2 * steps : steps); i++) {
+        const StepState *step = i < steps ? &executor->steps[i] : &solo->steps[i - steps];
         if (step->calls == 0) continue;
         size_t at = 0;
         while (at < *count && !str_equal(times[at].op_type, step->call.node->op_type)) at++;

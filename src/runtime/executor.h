@@ -21,6 +21,12 @@ Status executor_run(Executor *executor, const Tensor *inputs, const Tensor **out
 Status executor_take_output(Executor *executor, size_t index, bool keeps, void **data,
                             size_t *bytes);
 
+// Whether the threads of its team may each run inputs of their own, on executors with no team. They
+// may once the weights are packed, which they would otherwise all do at once.
+bool executor_can_split(const Executor *executor);
+// That thread's executor, which this one owns.
+Status executor_solo(Executor *executor, int thread, Executor **solo);
+
 // Gives up the last run's outputs early.
 void executor_drop_outputs(Executor *executor);
 

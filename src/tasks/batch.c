@@ -1,10 +1,15 @@
 #include "tasks/batch.h"
 
+#include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
-// The tokens in one run, padding included: enough to hide the reading of the weights, and few
-// enough that the activations stay in cache.
-enum { TOKEN_BUDGET = 1024 };
+// The tokens in one run for each thread, padding included: enough to hide the reading of the
+// weights, and few enough that the activations stay in cache.
+enum { TOKENS_PER_THREAD = 256, LEAST_TOKENS = 64, MOST_TOKENS = 2048 };
+// Threads take batches of their own once each would get this many. With fewer, some would idle.
+enum { BATCHES_PER_THREAD = 6 };
+enum { MESSAGE_SIZE = 4096 };
 
 // What a graph allows a batch to be.
 typedef struct {
@@ -25,6 +30,13 @@ typedef struct {
     const TokenizerInfo *tokens;
     const Graph *graph;
     Executor *executor;
+    BatchRules rules;
+
+    pthread_mutex_t lock; // guards what follows, and the job's reading
+    Sequence **waiting;   // the longest first
+    size_t waiting_count, waiting_tokens;
+    Status failure; // the first of any thread
+    char message[MESSAGE_SIZE];
 } Batcher;
 
 size_t count_token(const Encoding *encoding, int32_t id) {
@@ -71,14 +83,20 @@ static BatchRules find_rules(const Bundle *bundle, const Graph *graph) {
     return rules;
 }
 
-static Batch next_batch(Sequence **sequences, size_t count, BatchRules rules) {
+static Batch take_batch(Batcher *batcher, size_t tokens) {
+    Sequence **sequences = batcher->waiting;
+    BatchRules rules = batcher->rules;
     size_t longest = sequences[0]->encoding.count;
     Batch batch = {sequences, 1, .length = MAX(longest, rules.can_pad ? rules.fixed_length : 0)};
-    size_t room = rules.fixed_height ? rules.fixed_height : TOKEN_BUDGET / MAX(batch.length, 1);
-    while (!rules.mixes_rows && batch.count < MIN(count, room) &&
+    size_t room = rules.fixed_height ? rules.fixed_height : tokens / MAX(batch.length, 1);
+    while (!rules.mixes_rows && batch.count < MIN(batcher->waiting_count, room) &&
            (rules.can_pad || sequences[batch.count]->encoding.count == longest))
         batch.count++;
     batch.height = MAX(batch.count, rules.fixed_height);
+    batcher->waiting += batch.count;
+    batcher->waiting_count -= batch.count;
+    for (size_t i = 0; i < batch.count; i++)
+        batcher->waiting_tokens -= sequences[i]->encoding.count;
     return batch;
 }
 
@@ -178,15 +196,9 @@ static Status view_output(const Batcher *batcher, const Batch *batch, const Tens
     return OK;
 }
 
-static Status run_batch(const Batcher *batcher, const Batch *batch) {
+static Status read_outputs(const Batcher *batcher, const Batch *batch, const Tensor *outputs) {
     const BatchJob *job = batcher->job;
     SCOPED_ARENA Arena arena = {0};
-    Tensor *inputs = arena_new(&arena, Tensor, batcher->graph->inputs.count);
-    TRY_ALLOC(inputs);
-    TRY(fill_inputs(batcher, batch, &arena, inputs));
-    const Tensor *outputs;
-    TRY(executor_run(batcher->executor, inputs, &outputs));
-
     Rows rows = {0};
     size_t output_count = job->outputs[1] ? 2 : 1;
     for (size_t i = 0; i < output_count; i++) {
@@ -204,6 +216,58 @@ static Status run_batch(const Batcher *batcher, const Batch *batch) {
         TRY(job->read(job->context, batch->sequences[row], &rows));
         size_t step = rows.width * (job->kind == ROW_PER_TOKEN ? batch->length : rows.count);
         for (size_t i = 0; i < output_count; i++) rows.numbers[i] += step;
+    }
+    return OK;
+}
+
+static Status run_batch(Batcher *batcher, Executor *executor, const Batch *batch) {
+    SCOPED_ARENA Arena arena = {0};
+    Tensor *inputs = arena_new(&arena, Tensor, batcher->graph->inputs.count);
+    TRY_ALLOC(inputs);
+    TRY(fill_inputs(batcher, batch, &arena, inputs));
+    const Tensor *outputs;
+    TRY(executor_run(executor, inputs, &outputs));
+    pthread_mutex_lock(&batcher->lock);
+    Status status = read_outputs(batcher, batch, outputs);
+    pthread_mutex_unlock(&batcher->lock);
+    return status;
+}
+
+// One thread takes batches and runs them alone, which spares it all waiting between operators. The
+// last batches are smaller, so that the threads end together.
+static void run_alone(void *context, size_t task, int thread) {
+    (void)task;
+    Batcher *batcher = context;
+    size_t threads = (size_t)team_size(batcher->runner->team);
+    Executor *executor;
+    Status status = executor_solo(batcher->executor, thread, &executor);
+    pthread_mutex_lock(&batcher->lock);
+    while (status == OK && batcher->failure == OK && batcher->waiting_count > 0) {
+        size_t share = batcher->waiting_tokens / threads * 3 / 4;
+        Batch batch = take_batch(batcher, MAX(MIN(share, TOKENS_PER_THREAD), LEAST_TOKENS));
+        pthread_mutex_unlock(&batcher->lock);
+        status = run_batch(batcher, executor, &batch);
+        pthread_mutex_lock(&batcher->lock);
+    }
+    if (status != OK && batcher->failure == OK) {
+        batcher->failure = status;
+        snprintf(batcher->message, sizeof batcher->message, "%s", error_message());
+    }
+    pthread_mutex_unlock(&batcher->lock);
+}
+
+static Status run_waiting(Batcher *batcher) {
+    Team *team = batcher->runner->team;
+    size_t threads = (size_t)team_size(team);
+    while (batcher->waiting_count > 0) {
+        size_t least = MAX(batcher->waiting[0]->encoding.count, LEAST_TOKENS);
+        if (executor_can_split(batcher->executor) &&
+            batcher->waiting_tokens >= threads * BATCHES_PER_THREAD * least) {
+            team_for(team, threads, run_alone, batcher);
+            return batcher->failure == OK ? OK : fail(batcher->failure, "%s", batcher->message);
+        }
+        Batch batch = take_batch(batcher, MIN(threads * TOKENS_PER_THREAD, MOST_TOKENS));
+        TRY(run_batch(batcher, batcher->executor, &batch));
     }
     return OK;
 }
@@ -248,16 +312,20 @@ Status run_batches(Runner *runner, const Sequences *sequences, const BatchJob *j
                                        .output_count = job->outputs[1] ? 2 : 1}};
     RunnerPlan prepared;
     TRY(runner_prepare(runner, &request, &prepared));
-    Batcher batcher = {runner, job, tokenizer_info(sequences->tokenizer), plan_graph(prepared.plan),
-                       prepared.executor};
-    BatchRules rules = find_rules(bundle, request.model->graph);
-    Status status = OK;
+    Batcher batcher = {.runner = runner,
+                       .job = job,
+                       .tokens = tokenizer_info(sequences->tokenizer),
+                       .graph = plan_graph(prepared.plan),
+                       .executor = prepared.executor,
+                       .rules = find_rules(bundle, request.model->graph),
+                       .lock = PTHREAD_MUTEX_INITIALIZER,
+                       .waiting = sorted.items,
+                       .waiting_count = sorted.count};
+    for (size_t i = 0; i < sorted.count; i++)
+        batcher.waiting_tokens += sorted.items[i]->encoding.count;
     team_begin(runner->team);
-    for (size_t done = 0; done < sorted.count && status == OK;) {
-        Batch batch = next_batch(sorted.items + done, sorted.count - done, rules);
-        status = run_batch(&batcher, &batch);
-        done += batch.count;
-    }
+    Status status = run_waiting(&batcher);
     team_end(runner->team);
+    pthread_mutex_destroy(&batcher.lock);
     return status;
 }

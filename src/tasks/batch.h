@@ -24,7 +24,7 @@ typedef struct {
     ModelEdit *edit;    // may be NULL
     const char *outputs[MAX_TASK_OUTPUTS];
     RowKind kind;
-    // Called once for each sequence, in no fixed order.
+    // Called once for each sequence, in no fixed order and on any thread, one call at a time.
     Status (*read)(void *context, Sequence *sequence, const Rows *rows);
     void *context;
 } BatchJob;

@@ -247,6 +247,20 @@ TEST(threads_share_a_model_from_its_first_use) {
     sard_model_free(model);
 }
 
+TEST(threads_with_batches_of_their_own_give_the_same_scores) {
+    enum { MANY = 600 * TEXT_COUNT };
+    static sard_text many[MANY];
+    for (size_t i = 0; i < MANY; i++) many[i] = texts[i % TEXT_COUNT];
+    Scores expected = classify_and_free(open_named(CLASSIFIER));
+    sard_session *session = session_taking(open_named(CLASSIFIER), 3);
+    sard_results *results;
+    assert_ok(sard_classify(session, many, NULL, MANY, NULL, &results));
+    for (size_t i = 0; i < MANY; i++)
+        assert_true(sard_results_item(results, i, 0)->score == expected.of[i % TEXT_COUNT]);
+    sard_results_free(results);
+    sard_session_free(session);
+}
+
 TEST(a_session_survives_fork) {
     sard_session *session = session_taking(open_named(CLASSIFIER), 3);
     Scores expected = classify_in(session);
@@ -272,6 +286,7 @@ int main(void) {
         cmocka_unit_test(tensors_are_matched_by_name),
         cmocka_unit_test(a_tokenizer_opens_alone),
         cmocka_unit_test(threads_share_a_model_from_its_first_use),
+        cmocka_unit_test(threads_with_batches_of_their_own_give_the_same_scores),
         cmocka_unit_test(a_session_survives_fork),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
