@@ -22,12 +22,12 @@ def timed(work: Callable[[], object], items: int = 1, repeats: int = 1) -> Conte
 
 
 def best_times(contestants: Mapping[str, Contestant], rounds: int) -> dict[str, float]:
-    """The best of several rounds. After the first two, peers far behind the best peer drop out."""
+    """The best of several rounds. Peers far behind the best peer drop out on the way."""
     best = dict.fromkeys(contestants, float("inf"))
     for finished in range(rounds):
         leader = min((best[name] for name in best if not is_sard(name)), default=0)
         for name, contestant in contestants.items():
-            if finished < 2 or is_sard(name) or best[name] < 1.15 * leader:
+            if is_sard(name) or best[name] <= (1.15 if finished > 1 else 1.5) * leader:
                 time.sleep(IDLE_SECONDS)
                 best[name] = min(best[name], contestant())
     return best

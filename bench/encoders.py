@@ -4,7 +4,6 @@ import functools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,16 @@ from tokenizers import Tokenizer
 
 from bench import contest, corpus
 from bench.engines import Engine, onnx_runtime, open_vino
-from bench.setting import exported, limits, sard_seconds, texts_file
+from bench.setting import WEIGHT_BYTES, exported, limits, sard_seconds, texts_file
 
 # The command that each model serves, and how many tokens of a text it reads.
-MODELS = {"sst2": ("classify", 512), "minilm": ("embed", 256), "ner": ("tag", 512)}
+MODELS = {
+    "sst2": ("classify", 512),
+    "minilm": ("embed", 256),
+    "ner": ("tag", 512),
+    "odd": ("embed", 512),
+}
+REAL_MODELS = "sst2", "minilm", "ner"
 
 
 @dataclass
@@ -39,8 +44,8 @@ class Workload:
 def workloads() -> Iterator[Workload]:
     yield Workload("7 tokens", ["This film is so bad"], (1,), repeats=20)
     yield Workload("One sentence at a time", corpus.sentences(32), (1,))
-    yield Workload("File of sentences", corpus.sentences(64), (4, 8))
-    yield Workload("File of documents", corpus.documents(8), (1, 2))
+    yield Workload("File of sentences", corpus.sentences(128), (4, 16))
+    yield Workload("File of documents", corpus.documents(24), (1, 2))
 
 
 class Pipeline:
@@ -83,20 +88,22 @@ def peer_tokenizer(model: str) -> Tokenizer:
     return tokenizer
 
 
-def limit_seconds(folder: Path, task: str, lengths: list[int], one_at_a_time: bool) -> float:
+def limit_seconds(model: str, workload: Workload, precision: str) -> float:
     """The larger of a text's arithmetic at peak, with no unread rows, and reading the weights."""
-    config = json.loads((folder / "config.json").read_text())
+    config = json.loads((foreign("optimum", model) / "config.json").read_text())
+    lengths = [len(encoding) for encoding in peer_tokenizer(model).encode_batch(workload.texts)]
     width = config.get("hidden_size", config.get("dim"))
     inner = config.get("intermediate_size", config.get("hidden_dim"))
     layers = config.get("num_hidden_layers", config.get("n_layers"))
     key_and_value = 2 * width * width
     rest = 2 * width * width + 2 * width * inner
+    reading = WEIGHT_BYTES[precision] * layers * (key_and_value + rest) / limits()["bandwidth"]
     total = 0.0
     for length in lengths:
-        queries = (layers - 1) * length + (1 if task == "classify" else length)
-        products = layers * length * key_and_value + queries * (rest + 2 * length * width)
-        reading = 4 * layers * (key_and_value + rest) / limits()["bandwidth"]
-        total += max(2 * products / limits()["float32"], reading if one_at_a_time else 0)
+        queries = (layers - 1) * length + (1 if MODELS[model][0] == "classify" else length)
+        projections = 2 * (layers * length * key_and_value + queries * rest) / limits()[precision]
+        attention = 4 * queries * length * width / limits()["float32"]
+        total += max(projections + attention, reading if workload.one_at_a_time else 0)
     return total / len(lengths)
 
 
@@ -117,7 +124,8 @@ def peer_contestants(
 def run(rounds: int, only: str) -> None:
     columns = ["Model", "Work", *contest.VERDICT_COLUMNS, "Share of the limit"]
     contest.print_heading("Encoders in float32, per text", columns)
-    for model, (task, _) in MODELS.items():
+    for model in REAL_MODELS:
+        task = MODELS[model][0]
         chosen = [workload for workload in workloads() if only in f"{model} {workload.name}"]
         if not chosen:
             continue
@@ -129,7 +137,5 @@ def run(rounds: int, only: str) -> None:
             contestants = dict(peer_contestants(pipelines, workload))
             contestants["sard"] = sard_seconds(exported(model), *flags, rounds=workload.repeats)
             times = contest.best_times(contestants, rounds)
-            lengths = [len(encoding) for encoding in tokenizer.encode_batch(workload.texts)]
-            limit = limit_seconds(foreign("optimum", model), task, lengths, workload.one_at_a_time)
-            share = f"{limit / times['sard']:.0%}"
+            share = f"{limit_seconds(model, workload, 'float32') / times['sard']:.0%}"
             contest.print_row(model, workload.name, *contest.verdict(times), share)

@@ -1,5 +1,6 @@
-// Prints this machine's limits on all of its processors, as JSON: float32 operations a second, and
-// bytes a second read from memory. Build it for the machine, with contraction into FMA.
+// Prints this machine's limits on all of its processors, as JSON: operations a second in each
+// number format, and bytes a second read from memory. Build it for the machine, with contraction
+// into FMA.
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,6 +35,35 @@ static double multiply(void) {
     return 2.0 * STEPS * SUMS * VECTOR_BYTES / sizeof(float);
 }
 
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
+// The instruction sums groups of products into each 32-bit lane.
+#define DOT_PRODUCTS(name, instruction, bytes)                                                     \
+    static double name(void) {                                                                     \
+        Vector sums[SUMS] = {0}, factor = (Vector){0} + opaque;                                    \
+        for (int step = 0; step < STEPS; step++) {                                                 \
+            _Pragma("GCC unroll 12") for (int i = 0; i < SUMS; i++) __asm__ volatile(              \
+                instruction " %1, %1, %0" : "+x"(sums[i]) : "x"(factor));                          \
+        }                                                                                          \
+        return 2.0 * STEPS * SUMS * VECTOR_BYTES / (bytes);                                        \
+    }
+#ifdef __AVX512VNNI__
+DOT_PRODUCTS(multiply_int16, "vpdpwssd", 2)
+DOT_PRODUCTS(multiply_int8, "vpdpbusd", 1)
+#else
+DOT_PRODUCTS(multiply_int16, "%{vex%} vpdpwssd", 2)
+DOT_PRODUCTS(multiply_int8, "%{vex%} vpdpbusd", 1)
+#endif
+#else
+// Without such instructions, this is a bound: no machine does better than to fill the same vectors.
+static double multiply_int16(void) {
+    return 2 * multiply();
+}
+
+static double multiply_int8(void) {
+    return 4 * multiply();
+}
+#endif
+
 static const Vector *memory;
 
 static double read_share(void) {
@@ -64,7 +94,9 @@ int main(void) {
     if (!block) return 1;
     madvise(block, MEMORY_BYTES, MADV_HUGEPAGE);
     memory = memset(block, 0x3c, MEMORY_BYTES);
-    printf("{\"float32\": %g, \"bandwidth\": %g}\n", best_rate(multiply), best_rate(read_share));
+    printf("{\"float32\": %g, \"int16\": %g, \"int8\": %g, \"bandwidth\": %g}\n",
+           best_rate(multiply), best_rate(multiply_int16), best_rate(multiply_int8),
+           best_rate(read_share));
     free(block);
     return 0;
 }

@@ -32,7 +32,7 @@ def measure(model: str, text: str, start: int, rounds: int) -> dict[str, float]:
     output_of(SARD, "export", hub_name(model), path, "--search", *FLAGS)
     ids = json.loads(output_of(SARD, "tokenize", path, text, "--json"))["ids"]
     engine, inputs = onnx_runtime(path), search_inputs(ids, start)
-    optimum = PeerGenerator("Optimum", foreign("optimum", model), [ids], settings=SETTINGS)
+    optimum = PeerGenerator("optimum", foreign("optimum", model), [ids], settings=SETTINGS)
     contestants: dict[str, contest.Contestant] = {
         "sard": sard_seconds(path, text),
         "sard, natively": sard_seconds(hub_name(model), text, *FLAGS),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from support.environments import python_of
 
-from bench.setting import THREADS, WORK
+from bench.setting import THREADS
 
 
 class Process:
@@ -30,11 +30,9 @@ class Process:
 class PeerGenerator:
     """A contestant that runs peer_generator.py, and is warm from the start."""
 
-    def __init__(self, engine: str, model: object, prompts: list[list[int]], **job: object) -> None:
-        name = f"{engine}-{Path(str(model)).name}" + "-int8" * (engine == "OV" and "int8" in job)
-        job = {"int8": False, **job, "engine": engine, "model": str(model), "prompts": prompts}
-        job |= {"threads": THREADS, "folder": str(WORK / name)}
-        python = python_of("optimum" if engine == "Optimum" else "openvino")
+    def __init__(self, engine: str, path: object, prompts: list[list[int]], **job: object) -> None:
+        job |= {"engine": engine, "path": str(path), "prompts": prompts, "threads": THREADS}
+        python = python_of("optimum" if engine == "optimum" else "generators")
         command = [python, Path(__file__).with_name("peer_generator.py"), json.dumps(job)]
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)

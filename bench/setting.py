@@ -14,6 +14,7 @@ from support.foreign import MODELS
 SARD = Path(BUILD) / "sard"
 WORK = Path(BUILD) / "bench"
 THREADS = len(os.sched_getaffinity(0))
+WEIGHT_BYTES = {"float32": 4, "int16": 2, "int8": 1}
 
 
 def hub_name(model: str) -> str:

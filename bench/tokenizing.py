@@ -1,14 +1,18 @@
 """Tokenizing unseen text on one thread, and loading a tokenizer."""
 
 import functools
+import json
+import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from tokenizers import Tokenizer
+from support.environments import python_of
 from transformers import AutoTokenizer
 
 from bench import contest, corpus
 from bench.processes import Process
-from bench.setting import SARD, WORK, sard_seconds, texts_file
+from bench.setting import SARD, WORK, output_of, sard_seconds, texts_file
 
 MODELS = {
     "BERT": "google-bert/bert-base-uncased",
@@ -16,44 +20,63 @@ MODELS = {
     "T5": "google-t5/t5-small",
     "XLM-R": "FacebookAI/xlm-roberta-base",
 }
+REFERENCE = "tokenizers 0.23"
 
 
-def peer_encoding(path: Path, texts: list[str]) -> contest.Contestant:
-    """Each round has a new tokenizer, whose cache has seen none of the text."""
+def exact_peers(path: Path, texts: Path) -> dict[str, Callable[[], Any]]:
+    """Those that give the reference's ids. Each call is a new process, with an empty cache."""
 
-    def contestant() -> float:
-        encode = Tokenizer.from_file(str(path)).encode_batch_fast
-        return contest.timed(functools.partial(encode, texts), len(texts))()
+    def report(python: str, library: str) -> Any:
+        script = Path(__file__).with_name("peer_tokenizer.py")
+        return json.loads(output_of(python, "-P", script, library, path, texts))
 
-    return contestant
+    peers: dict[str, Callable[[], Any]] = {
+        REFERENCE: functools.partial(report, sys.executable, "tokenizers"),
+        "tokenizers 1.0": functools.partial(report, python_of("fast-tokenizers"), "tokenizers"),
+        "tokie": functools.partial(report, python_of("fast-tokenizers"), "tokie"),
+    }
+    checksums = {name: peer()["checksum"] for name, peer in peers.items()}
+    return {name: peer for name, peer in peers.items() if checksums[name] == checksums[REFERENCE]}
 
 
-def sard_loading(folder: Path) -> contest.Contestant:
+def sard_loading(folder: Path) -> float:
     """What tokenizing one letter adds to starting the command."""
-    loaded, bare = Process(SARD, "tokenize", folder, "a"), Process(SARD, "--version")
-    return lambda: loaded() - min(bare() for _ in range(3))
+    return Process(SARD, "tokenize", folder, "a")() - min(
+        Process(SARD, "--version")() for _ in range(3)
+    )
+
+
+def measure(folder: Path, rounds: int) -> tuple[dict[str, float], dict[str, float]]:
+    """By contestant, the seconds to encode the corpus and to load."""
+    texts = texts_file("english", corpus.english())
+    encode = sard_seconds(folder, "--task", "tokenize", "--threads", 1, "--input", texts)
+    contestants = exact_peers(folder / "tokenizer.json", texts)
+    count = len(corpus.english())
+    contestants["sard"] = lambda: {"encode": encode() * count, "load": sard_loading(folder)}
+    reports = [{name: each() for name, each in contestants.items()} for _ in range(rounds)]
+    encoding, loading = (
+        {name: min(report[name][part] for report in reports) for name in contestants}
+        for part in ("encode", "load")
+    )
+    return encoding, loading
 
 
 def run(rounds: int, only: str) -> None:
-    columns = ["Tokenizer", "sard, MB/s", "tokenizers, MB/s", "Ratio"]
-    contest.print_heading("Tokenizers", [*columns, "sard's load, ms", "Peer's load, ms", "Ratio"])
-    texts = corpus.english()
-    megabytes = sum(len(text.encode()) for text in texts) / len(texts) / 1e6
-    flags = ["--task", "tokenize", "--threads", 1, "--input", texts_file("english", texts)]
+    columns = ["Tokenizer", "sard, MB/s", "Fastest exact peer, MB/s", "Ratio", f"To {REFERENCE}"]
+    contest.print_heading("Tokenizers", [*columns, "Load, ms", "Fastest peer's load, ms", "Ratio"])
+    megabytes = sum(len(text.encode()) for text in corpus.english()) / 1e6
     for name, model in MODELS.items():
         if only not in name:
             continue
         folder = WORK / f"tokenizer-{name}"
         AutoTokenizer.from_pretrained(model).save_pretrained(folder)
-        path = folder / "tokenizer.json"
-        encoding = {"sard": sard_seconds(folder, *flags), "peer": peer_encoding(path, texts)}
-        load = functools.partial(Tokenizer.from_file, str(path))
-        loading = {"sard": sard_loading(folder), "peer": contest.timed(load)}
-        speeds, loads = contest.best_times(encoding, rounds), contest.best_times(loading, rounds)
+        encoding, loading = measure(folder, rounds)
+        peer = contest.fastest_peer(encoding)
         contest.print_row(
             name,
-            *(f"{megabytes / seconds:.3g}" for seconds in speeds.values()),
-            contest.ratio(speeds),
-            *map(contest.milliseconds, loads.values()),
-            contest.ratio(loads),
+            f"{megabytes / encoding['sard']:.3g}",
+            f"{megabytes / encoding[peer]:.3g} {peer}",
+            contest.ratio(encoding),
+            f"{encoding[REFERENCE] / encoding['sard']:.0f}x",
+            *contest.verdict(loading),
         )

@@ -21,6 +21,7 @@ MODELS = {
     "t5": ("google-t5/t5-small", "text2text-generation-with-past"),
     "bart": ("facebook/bart-base", "text2text-generation-with-past"),
     "xenova": ("Xenova/all-MiniLM-L6-v2", "feature-extraction"),
+    "odd": (CACHE / "odd-widths", "feature-extraction"),  # bench/shapes.py makes it
     "18": ("timm/resnet18.a1_in1k", "image-classification"),
     "50": ("timm/resnet50.a1_in1k", "image-classification"),
 }
