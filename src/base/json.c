@@ -1,6 +1,7 @@
 #include "base/json.h"
 
 #include <math.h>
+#include <utf8proc.h>
 
 #include "base/file.h"
 
@@ -14,6 +15,16 @@ static size_t line_of(Span text, const char *position) {
     return line;
 }
 
+static bool is_too_deep(Span text, const char *position) {
+    ptrdiff_t depth = 0;
+    bool in_string = false;
+    for (const char *at = text.data; at < position; at += 1 + (*at == '\\')) {
+        in_string ^= *at == '"';
+        if (!in_string) depth += (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
+    }
+    return depth >= CJSON_NESTING_LIMIT;
+}
+
 Status json_parse(Arena *arena, Span text, cJSON **document) {
     const char *end = text.data, *limit = text.data + text.size;
     *document = cJSON_ParseWithLengthOpts(text.data, text.size, &end, false);
@@ -22,6 +33,9 @@ Status json_parse(Arena *arena, Span text, cJSON **document) {
         while (end < limit && (*end == ' ' || (*end >= '\t' && *end <= '\r'))) end++;
         if (end == limit) return OK;
     }
+    if (is_too_deep(text, end))
+        return fail(ERR_UNSUPPORTED, "the JSON nests more than %d deep on line %zu",
+                    CJSON_NESTING_LIMIT, line_of(text, end));
     return fail(ERR_INVALID, "invalid JSON on line %zu", line_of(text, end));
 }
 
@@ -83,7 +97,14 @@ Status json_append_string(Buffer *out, Span text) {
     size_t plain = 0;
     for (size_t i = 0; i < text.size; i++) {
         unsigned char byte = (unsigned char)text.data[i];
-        if (byte >= ' ' && byte != '"' && byte != '\\' && byte != 0x7f) continue;
+        if (byte >= ' ' && byte != '"' && byte != '\\' && byte < 0x7f) continue;
+        int32_t code;
+        utf8proc_ssize_t length = utf8proc_iterate((const uint8_t *)text.data + i,
+                                                   (utf8proc_ssize_t)(text.size - i), &code);
+        if (length > 1) {
+            i += (size_t)length - 1;
+            continue;
+        }
         buffer_append(out, text.data + plain, i - plain);
         plain = i + 1;
         if (byte == '"' || byte == '\\')
@@ -91,7 +112,7 @@ Status json_append_string(Buffer *out, Span text) {
         else if (byte == '\n' || byte == '\t')
             buffer_append(out, byte == '\n' ? "\\n" : "\\t", 2);
         else
-            buffer_printf(out, "\\u%04x", byte);
+            buffer_printf(out, "\\u%04x", length > 0 ? byte : 0xFFFD);
     }
     if (plain < text.size) buffer_append(out, text.data + plain, text.size - plain);
     return buffer_append(out, "\"", 1);

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "base/confine.h"
 #include "base/file.h"
 #include "base/map.h"
 #include "formats/archive.h"
@@ -48,10 +49,12 @@ static Status read_weights(Span contents, WeightList *list) {
 }
 
 // The shards decide which weights exist, since an index may also list aliases that none holds.
-static Status read_shards(Span text, Source *source, WeightList *list) {
+static Status read_shards(const char *index_path, Span text, Source *source, WeightList *list) {
     SCOPED_ARENA Arena scratch = {0};
     SCOPED_MAP Map seen = {0};
     cJSON *index, *entry;
+    const char *folder = path_folder(&scratch, index_path);
+    TRY_ALLOC(folder);
     TRY(json_parse(&scratch, text, &index));
     const cJSON *shards = json_get(index, "weight_map");
     if (!cJSON_IsObject(shards))
@@ -63,7 +66,9 @@ static Status read_shards(Span text, Source *source, WeightList *list) {
         TRY(map_put(&seen, span_of(name), entry));
         Span contents;
         TRY(source_file(source, name, &path));
-        TRY(file_map(list->arena, path, &contents));
+        char real[PATH_MAX];
+        TRY(path_resolve_inside(path, folder, index_path, real));
+        TRY(file_map(list->arena, real, &contents));
         TRY_IN(read_weights(contents, list), "%s", name);
     }
     return OK;
@@ -110,7 +115,7 @@ static Status read_file(const char *path, Span contents, Source *source, WeightL
         TRY_ALLOC(folder);
         TRY(source_open(list->arena, folder, (SourceOptions){0}, &source));
     }
-    return read_shards(contents, source, list);
+    return read_shards(path, contents, source, list);
 }
 
 static Status open_path(Arena *arena, const char *path, Source *source, const Checkpoint **opened) {

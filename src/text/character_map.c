@@ -65,10 +65,10 @@ static inline const char *find_rule(const CharacterMap *map, Span key) {
     return NULL;
 }
 
-static bool replacements_are_sound(Span replacements) {
+static bool replacements_are_short(Span replacements) {
     for (size_t at = 0, size = 0; at < replacements.size; at += size + 1)
         if ((size = strlen(replacements.data + at)) > LONGEST_REPLACEMENT) return false;
-    return utf8_check(replacements) == OK;
+    return true;
 }
 
 Status character_map_parse(Arena *arena, Span base64, CharacterMap *map) {
@@ -83,8 +83,11 @@ Status character_map_parse(Arena *arena, Span base64, CharacterMap *map) {
         *map = (CharacterMap){words + 1, words[0] / sizeof *words,
                               (Span){(char *)words + end, size - end}, true};
     }
-    if (!sound || !replacements_are_sound(map->replacements))
+    if (!sound || utf8_check(map->replacements) != OK)
         return fail(ERR_INVALID, "the precompiled character map is damaged");
+    if (!replacements_are_short(map->replacements))
+        return fail(ERR_UNSUPPORTED, "a replacement in the character map is longer than %d bytes",
+                    LONGEST_REPLACEMENT);
     for (int byte = ' '; byte <= '~'; byte++)
         if (find_rule(map, (Span){&(char){(char)byte}, 1})) map->keeps_ascii = false;
     return OK;

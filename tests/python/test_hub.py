@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -11,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.common import BUILD, FIXTURES, sard, sard_error
-from support.mock_hub import REPOSITORY, SHORT_NAME, MockHub
+from support.mock_hub import REPOSITORY, SHORT_NAME, MockHub, as_cached
 
 SAVED = FIXTURES / "weight_formats"
 FILES = {path.name: path.read_bytes() for path in (SAVED / "safetensors").iterdir()}
@@ -105,6 +106,30 @@ def test_shards_are_fetched(hub, expected):
     assert classify() == expected
 
 
+def test_shards_may_be_links_within_a_cache_but_not_out_of_a_folder(expected, tmp_path):
+    folder = shutil.copytree(SAVED / "safetensors-shards", tmp_path / "model")
+    for name in FILES.keys() - {WEIGHTS}:
+        (folder / name).write_bytes(FILES[name])
+    assert classify(model=as_cached(folder, tmp_path / "cache")) == expected
+    shard = next(folder.glob("*.safetensors"))
+    shard.symlink_to(shard.rename(folder / "renamed"))
+    assert classify(model=folder) == expected
+    (folder / "renamed").symlink_to((folder / "renamed").rename(tmp_path / "model-outside"))
+    assert f"{shard} links outside the model's folder" in refusal(model=folder)
+
+
+@pytest.mark.parametrize("name", ["../escaped", "/escaped", "a/../../escaped"])
+def test_names_in_fetched_files_stay_inside_the_cache_entry(hub, tmp_path, name):
+    rest = {key: value for key, value in FILES.items() if key != WEIGHTS}
+    index = {f"{WEIGHTS}.index.json": json.dumps({"weight_map": {"w": name}}).encode()}
+    modules = {"modules.json": json.dumps([{"path": name}]).encode()}
+    for files in index, modules:
+        hub.publish(rest | files)
+        assert "not a path inside" in refusal("--revision", "main")
+    assert not any("escaped" in request.name for request in hub.requests)
+    assert not any(tmp_path.rglob("escaped*"))
+
+
 def test_huggingface_hub_reads_our_cache(hub):
     classify()
     assert huggingface_hub(WEIGHTS, HF_HUB_OFFLINE="1") == [BLOB]
@@ -183,6 +208,29 @@ def test_the_token_goes_to_the_hub_alone(hub, tmp_path, in_file):
     classify(**{"HF_TOKEN_PATH": str(tmp_path / "token")} if in_file else {"HF_TOKEN": TOKEN})
     sent = {(r.server, r.headers["Authorization"]) for r in hub.requests}
     assert sent == {("hub", f"Bearer {TOKEN}"), ("store", None)}
+
+
+def test_the_token_follows_no_redirect_to_another_server(hub, tmp_path, expected):
+    """From the hub to the store and back, with the hub's address as the store's user name."""
+    store = hub.store_url.replace("//", "//" + hub.url.removeprefix("http://") + "@")
+    path = f"/{REPOSITORY}/resolve/{hub.branches['main']}/vocab.txt"
+    for method in "HEAD", "GET":
+        hops = [store, hub.url, hub.store_url]
+        hub.faults[method, "vocab.txt"] = [answer_with(307, Location=url + path) for url in hops]
+    process = sard("classify", REPOSITORY, "good film", "--json", env={"HF_TOKEN": TOKEN})
+    assert process.stdout == expected and TOKEN not in process.stderr
+    hops = [(r.server, TOKEN in str(r.headers)) for r in hub.requests if r.name == "vocab.txt"]
+    assert hops == [("hub", True), ("store", False)] * 4
+    stored = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
+    assert not any(TOKEN.encode() in contents for contents in stored)
+
+
+def test_a_failure_shows_no_secret_of_an_address(hub):
+    signed = f"{hub.store_url}/{REPOSITORY}/resolve/main/config.json?token={TOKEN}"
+    hub.faults["HEAD", "config.json"] = [answer_with(307, Location=signed)] * 5
+    hub.faults["HEAD", f"config.json?token={TOKEN}"] = [answer_with(503)] * 5
+    message = refusal(HF_ENDPOINT=hub.url.replace("//", f"//user:{TOKEN}@"), HF_TOKEN=TOKEN)
+    assert "HTTP 503" in message and TOKEN not in message
 
 
 def test_refusals_name_the_cause_and_never_the_token(hub):

@@ -11,6 +11,7 @@ from onnx.backend.test.case.node import collect_testcases
 from support.common import FIXTURES, sard, sard_error
 from support.graphs import assert_same_outputs, floats, make_model, run_in_runtime, run_in_sard
 from support.library import SardError
+from support.mock_hub import as_cached
 from support.saving import opened, round_trip, save_to_bytes
 
 EVERYTHING = FIXTURES / "onnx" / "everything.onnx"
@@ -128,27 +129,6 @@ def test_a_malformed_model_gets_one_line(tmp_path, nodes, initializers, words):
     path = saved(make_model(nodes, [floats("x")], [floats("y")], initializers), tmp_path)
     assert words in sard_error("export", path, tmp_path / "copy.onnx")
     assert os.listdir(tmp_path) == [path.name]
-
-
-def field(number, payload):
-    """A length-delimited field, for nesting that the onnx package refuses to build."""
-    size, length = len(payload), b""
-    while size > 127:
-        size, length = size >> 7, length + bytes([size & 127 | 128])
-    return bytes([number << 3 | 2]) + length + bytes([size]) + payload
-
-
-def test_deep_nesting_is_refused():
-    graph = b""
-    for _ in range(5000):
-        attribute = onnx.AttributeProto(name="body", type=onnx.AttributeProto.GRAPH)
-        graph = field(
-            1, field(4, b"If") + field(5, attribute.SerializeToString() + field(6, graph))
-        )
-    model = onnx.ModelProto(ir_version=8, opset_import=[helper.make_opsetid("", 17)])
-    line = sard("inspect", "-", stdin=model.SerializeToString() + field(7, graph), status=1).stderr
-    assert b"graphs nest more than 32 deep" in line
-    assert len(line) < 200
 
 
 # ---- Functions
@@ -299,6 +279,15 @@ def test_links_into_a_hub_cache_are_followed(external, tmp_path):
     for name, blob in (("model.onnx", "1234"), ("weights.bin", "5678")):
         (snapshot / name).symlink_to((external.parent / name).rename(external.parent / blob))
     assert run_in_sard(snapshot / "model.onnx", {"x": X})["y"].shape == (2, 5)
+
+
+def test_links_into_the_blobs_that_a_cache_shares_are_followed(external, tmp_path):
+    snapshot = as_cached(external.parent, tmp_path / "cache")
+    assert run_in_sard(snapshot / "model.onnx", {"x": X})["y"].shape == (2, 5)
+    (snapshot / "weights.bin").resolve().rename(tmp_path / "cache" / "token")
+    (snapshot / "weights.bin").unlink()
+    (snapshot / "weights.bin").symlink_to(tmp_path / "cache" / "token")
+    assert "links outside" in sard_error("inspect", snapshot / "model.onnx")
 
 
 @pytest.mark.parametrize(

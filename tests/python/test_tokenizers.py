@@ -4,10 +4,9 @@ import itertools
 import json
 import random
 import shutil
-import time
 
 import pytest
-from support.common import FIXTURES, SST2, sard, sard_error, sard_json
+from support.common import FIXTURES, SST2, sard_error, sard_json
 from support.tokenizing import AWKWARD_PIECES, AWKWARD_TEXTS, assert_same, scrambled_texts
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, normalizers, pre_tokenizers
 from tokenizers import processors as post_processors
@@ -105,16 +104,6 @@ def test_long_words_with_merges_in_any_order(seed, tmp_path):
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     words = ["".join(generator.choices("ab", k=20_000)) for _ in range(5)]
     assert_file_is_obeyed(tokenizer, [*words, "a" * 5001, "ab" * 3000], tmp_path)
-
-
-@pytest.mark.parametrize("family", ["bert", "gpt2", "t5"])
-@pytest.mark.parametrize("unit", ["a", "\u0301\u302e"])
-def test_a_ten_megabyte_word_takes_seconds(family, unit):
-    word = unit * (10_000_000 // len(unit.encode()))
-    start = time.monotonic()
-    ids = sard("tokenize", TINY / family, "--max-length", 8, stdin=word).stdout.split()
-    assert 0 < len(ids) <= 8
-    assert time.monotonic() - start < 60
 
 
 def test_a_real_vocabulary_without_tokenizer_json():

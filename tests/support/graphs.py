@@ -23,6 +23,14 @@ def make_model(nodes, inputs, outputs, initializers=(), functions=(), opset=17):
     return helper.make_model(graph, opset_imports=opsets, functions=functions, ir_version=10)
 
 
+def field(number, payload):
+    """A length-delimited field, for files that the onnx package refuses to build."""
+    size, length = len(payload), b""
+    while size > 127:
+        size, length = size >> 7, length + bytes([size & 127 | 128])
+    return bytes([number << 3 | 2]) + length + bytes([size]) + payload
+
+
 def run_in_runtime(path, feeds):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3

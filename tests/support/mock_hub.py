@@ -106,3 +106,17 @@ class MockHub:
 
 def is_large(name):
     return name.endswith((".safetensors", ".bin", ".h5"))
+
+
+def as_cached(folder, cache):
+    """Copies files as huggingface_hub keeps large ones: behind two links, in a shared store."""
+    entry = cache / "models--owner--tiny"
+    snapshot = entry / "snapshots" / ("0" * 40)
+    for path in folder.iterdir():
+        name = hashlib.sha256(path.read_bytes()).hexdigest()
+        for parent in snapshot, entry / "blobs", cache / "blobs" / name[:2]:
+            parent.mkdir(parents=True, exist_ok=True)
+        (cache / "blobs" / name[:2] / name).write_bytes(path.read_bytes())
+        (entry / "blobs" / name).symlink_to(f"../../blobs/{name[:2]}/{name}")
+        (snapshot / path.name).symlink_to(f"../../blobs/{name}")
+    return snapshot

@@ -247,7 +247,7 @@ Status pytorch_read_zip(Span contents, WeightList *list) {
     for (size_t i = 0; i < loader.storages.count; i++) {
         Storage *storage = loader.storages.items[i];
         TRY(read_member(archive, "data/", storage->key, list->arena, &member));
-        if (member.contents.size != storage->bytes.size)
+        if (!member.contents.data || member.contents.size != storage->bytes.size)
             return fail(ERR_INVALID, "the storage %.*s is missing or has the wrong size",
                         SPAN_ARGS(storage->key));
         storage->bytes = member.contents;

@@ -1,8 +1,6 @@
 #include "graph/onnx/external.h"
 
-#include <limits.h>
-#include <stdlib.h>
-
+#include "base/confine.h"
 #include "base/file.h"
 #include "graph/onnx/schema.h"
 
@@ -45,19 +43,6 @@ static bool climbs_out(const char *location) {
            str_ends_with(location, "/..") || strstr(location, "/../");
 }
 
-static bool is_under(const char *real_path, const char *folder) {
-    size_t length = str_equal(folder, "/") ? 0 : strlen(folder);
-    return strncmp(real_path, folder, length) == 0 && real_path[length] == '/';
-}
-
-static bool is_beside_model(const ExternalFiles *files, const char *real_path) {
-    char real[PATH_MAX];
-    if (realpath(files->folder, real) && is_under(real_path, real)) return true;
-    if (!files->model_path || !realpath(files->model_path, real)) return false;
-    const char *folder = path_folder(files->arena, real);
-    return folder && is_under(real_path, folder);
-}
-
 static Status map_once(ExternalFiles *files, const char *real_path, Span **contents) {
     *contents = map_get(&files->by_real_path, span_of(real_path));
     if (*contents) return OK;
@@ -86,9 +71,7 @@ static Status map_location(ExternalFiles *files, Span written, Span *contents) {
     const char *path = path_join(files->arena, files->folder, location);
     TRY_ALLOC(path);
     char real[PATH_MAX];
-    if (!realpath(path, real)) return fail_errno("open the data file", path);
-    if (!is_beside_model(files, real))
-        return fail(ERR_INVALID, "its data file '%s' links outside the model's folder", location);
+    TRY_IN(path_resolve_inside(path, files->folder, files->model_path, real), "its data file");
     TRY(map_once(files, real, &mapping));
     *contents = *mapping;
     return map_put(&files->by_location, written, mapping);

@@ -15,6 +15,5 @@ typedef struct {
 // Leaves the mappings to the arena.
 void external_free(ExternalFiles *files);
 
-// The `size` bytes that a scanned tensor points at. Their file, with links resolved, must lie under
-// the folder, or under the folder of the model's own real file, as in a hub cache.
+// The `size` bytes that a scanned tensor points at, in a file that path_resolve_inside admits.
 Status external_find(ExternalFiles *files, const Message *tensor, size_t size, const void **data);
