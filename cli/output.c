@@ -55,6 +55,11 @@ void output_finish(Output *output) {
 
 enum { ESCAPE_AS_JSON = 1, ESCAPE_QUOTES = 2, KEEP_NEWLINES = 4 };
 
+// Some readers end a line at the first two, and the rest reverse the order in which text is shown.
+static bool breaks_layout(int32_t code) {
+    return (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
 static void print_escaped(FILE *stream, sard_text text, unsigned how) {
     for (size_t at = 0; at < text.size;) {
         const uint8_t *bytes = (const uint8_t *)text.data + at;
@@ -70,6 +75,8 @@ static void print_escaped(FILE *stream, sard_text text, unsigned how) {
             fputs("\\t", stream);
         else if (is_control)
             fprintf(stream, how & ESCAPE_AS_JSON ? "\\u%04x" : "\\x%02x", (unsigned)code);
+        else if (breaks_layout(code))
+            fprintf(stream, "\\u%04x", (unsigned)code);
         else if ((code == '"' || code == '\\') && how & ESCAPE_QUOTES)
             fprintf(stream, "\\%c", code);
         else

@@ -4,17 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/printable.h"
+
 enum { MESSAGE_SIZE = 4096 };
 
 static _Thread_local char message[MESSAGE_SIZE];
-
-static void publish(const char *text) {
-    size_t length = strlen(text);
-    for (size_t i = 0; i <= length; i++) {
-        unsigned char byte = (unsigned char)text[i];
-        message[i] = (char)((byte != 0 && byte < ' ') || byte == 0x7f ? ' ' : byte);
-    }
-}
 
 void error_set(const char *format, ...) {
     char text[MESSAGE_SIZE]; // the arguments may include the current message
@@ -22,7 +16,8 @@ void error_set(const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    publish(text);
+    make_printable(text);
+    memcpy(message, text, strlen(text) + 1);
 }
 
 void error_prefix(const char *format, ...) {

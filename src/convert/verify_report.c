@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/json.h"
+#include "base/printable.h"
 #include "ops/general/numbers.h"
 
 static const double DEFAULT_RTOL = 1e-3, DEFAULT_ATOL_SHARE = 1e-5;
@@ -204,8 +205,10 @@ Status report_conclude(VerifyReport *report, const VerifyOptions *options) {
 // ---- Writing
 
 void append_printable(Buffer *out, const char *text) {
-    for (; *text; text++)
-        buffer_append(out, (unsigned char)*text < ' ' || *text == 0x7f ? " " : text, 1);
+    size_t start = out->size;
+    if (buffer_printf(out, "%s", text) != OK) return;
+    make_printable(out->data + start);
+    out->size = start + strlen(out->data + start);
 }
 
 static Status write_lines(const VerifyReport *report, Buffer *out) {

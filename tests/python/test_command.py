@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import resource
+import shutil
 import signal
 import subprocess
 import time
@@ -175,6 +176,25 @@ def test_control_characters_stay_text(exported, tmp_path):
         assert not re.search("[\x1b\x7f\x9b]", printed + sard(*words, "--json").stdout)
     assert sard_json("inspect", tmp_path / "model.onnx")[0]["metadata"][nasty] == nasty
     assert not re.search("[\x1b\x7f\x9b]", sard_error("inspect", tmp_path / f"{nasty}.onnx"))
+
+
+def test_text_from_a_checkpoint_or_a_file_keeps_to_its_line(tmp_path):
+    nasty = 'x\x1b]0;\x07\x85\r\n\t"\\\u2028\u202e'
+    folder = shutil.copytree(MODELS / "bert-tagger", tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    config["id2label"] = dict.fromkeys(config["id2label"], nasty + "BYTE")
+    (folder / "config.json").write_bytes(json.dumps(config).encode().replace(b"BYTE", b"\xff"))
+    rows = (json.dumps({"text": f"the {nasty} dog"}) + "\n") * 2
+    for words in [["tag", folder], ["tokenize", MODELS / "roberta-base"]]:
+        for flags in [], ["--json"]:
+            lines = sard(*words, "--column", "text", *flags, stdin=rows).stdout.splitlines()
+            assert len(lines) == 2 and all(line.replace("\t", "").isprintable() for line in lines)
+    [[entity, *_]] = sard_json("tag", folder, "the dog")
+    assert entity["entity_group"] == nasty + "\ufffd"
+    report = sard("export", folder, tmp_path / "m.onnx", "--rename", f"logits={nasty}").stdout
+    assert all(line.isprintable() for line in report.split("\n")) and 'x ]0;     "' in report
+    described = {entry.key: entry.value for entry in onnx.load(tmp_path / "m.onnx").metadata_props}
+    assert any(json.dumps(nasty[:3])[1:-1] in value for value in described.values())
 
 
 def test_progress_shows_on_a_terminal_only(exported, tmp_path):
