@@ -83,7 +83,8 @@ static Status survey_planned(Graph *graph, void *context) {
 static Status survey_plan(const sard_model *model, Survey *survey) {
     const Plan *plan;
     PlanRequest request = {model->running.view.model, .options.precision = model->precision};
-    Status status = plan_cache_get(model->plans, &request, &plan);
+    Status status = plan_check_support(request.model);
+    if (status == OK) status = plan_cache_get(model->plans, &request, &plan);
     if (status == OK) return graph_walk((Graph *)plan_graph(plan), survey_planned, survey);
     if (status_ends_call(status)) return status;
     TRY_ALLOC(survey->summary.lacking = arena_string(&survey->arena, error_message()));

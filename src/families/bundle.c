@@ -117,7 +117,21 @@ Status bundle_require_one_graph(const Bundle *bundle) {
                 bundle->name);
 }
 
+// A search's inputs go by position, since they may have been renamed.
+static void explain_beams(const Bundle *bundle, const Tensor *inputs) {
+    enum { BEAMS_INPUT = 2 };
+    const Graph *graph = bundle->model->graph;
+    if (bundle->about.form != FORM_SEARCH || graph->inputs.count <= BEAMS_INPUT) return;
+    const Tensor *given = &inputs[BEAMS_INPUT];
+    if (given->rank != 0 || (given->type != TYPE_INT64 && given->type != TYPE_INT32)) return;
+    long long beams = given->type == TYPE_INT64 ? *(int64_t *)given->data : *(int32_t *)given->data;
+    if (beams < 1)
+        error_set("%s is %lld, and must be at least 1", graph->inputs.items[BEAMS_INPUT]->name,
+                  beams);
+}
+
 void bundle_explain_failure(const Bundle *bundle, const Tensor *inputs) {
+    explain_beams(bundle, inputs);
     const char *name = bundle->about.tensors[ROLE_INPUT_IDS];
     size_t limit = bundle->about.position_limit;
     if (!name || !limit) return;

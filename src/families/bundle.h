@@ -63,5 +63,5 @@ Status bundle_build_form(const Bundle *bundle, Description *about, Model **model
 Status bundle_require_one_graph(const Bundle *bundle);
 
 // Call this when a run on the caller's tensors has failed. If the ids were too long for the
-// position table, it replaces the error message with one that states the limit.
+// position table, or a search was given no beams, it replaces the message with one that says so.
 void bundle_explain_failure(const Bundle *bundle, const Tensor *inputs);

@@ -43,23 +43,41 @@ Status infer_constant(Value *value) {
     return describe_weight(value->weight, value);
 }
 
-// Any status but ERR_MEMORY means that nothing is known.
-static Status apply_shape_rule(Symbols *symbols, const Node *node, const Tensor **inputs,
-                               Tensor *results) {
+static bool gather_facts(const Node *node, const Tensor **inputs) {
     for (int i = 0; i < node->input_count; i++) {
         inputs[i] = node->inputs[i] ? &node->inputs[i]->fact : NULL;
         if (inputs[i] && (inputs[i]->type == TYPE_UNDEFINED || inputs[i]->rank == RANK_UNKNOWN))
-            return ERR_UNSUPPORTED;
+            return false;
     }
+    return true;
+}
+
+static Status ask_shape_rule(Arena *arena, const Node *node, const Tensor **inputs, Tensor *results,
+                             const Operator **op) {
     for (int i = 0; i < node->output_count; i++) results[i] = UNKNOWN_FACT;
     OpCall call = {.node = node,
                    .inputs = inputs,
                    .input_count = node->input_count,
                    .outputs = results,
                    .output_count = node->output_count};
+    TRY(operator_bind(node, arena, op, &call.params));
+    return (*op)->shape(&call);
+}
+
+Status node_check_operands(Arena *arena, const Node *node) {
+    const Tensor **inputs = arena_new(arena, const Tensor *, (size_t)node->input_count);
+    Tensor *results = arena_new(arena, Tensor, (size_t)node->output_count);
+    TRY_ALLOC(inputs && results);
     const Operator *op;
-    TRY(operator_bind(node, &symbols->arena, &op, &call.params));
-    TRY(op->shape(&call));
+    return gather_facts(node, inputs) ? ask_shape_rule(arena, node, inputs, results, &op) : OK;
+}
+
+// Any status but ERR_MEMORY means that nothing is known.
+static Status apply_shape_rule(Symbols *symbols, const Node *node, const Tensor **inputs,
+                               Tensor *results) {
+    if (!gather_facts(node, inputs)) return ERR_UNSUPPORTED;
+    const Operator *op;
+    TRY(ask_shape_rule(&symbols->arena, node, inputs, results, &op));
     for (int i = 0; i < node->output_count; i++)
         name_unknown_dims(symbols, node, op->flags, &results[i]);
     return track_elements(symbols, node, op->flags, inputs, results);

@@ -8,6 +8,8 @@ static const Tensor UNKNOWN_FACT = {.rank = RANK_UNKNOWN};
 
 // Sets the facts of the outputs of a node that has no subgraph, from those of its inputs.
 Status infer_node(Symbols *symbols, Node *node);
+// Why its shape rule refuses the facts of its inputs, if they are known and it does.
+Status node_check_operands(Arena *arena, const Node *node);
 // Sets the fact of an initializer.
 Status infer_constant(Value *value);
 

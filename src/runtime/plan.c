@@ -1,6 +1,5 @@
 #include "runtime/plan.h"
 
-#include "graph/check.h"
 #include "passes/expand.h"
 #include "passes/inline.h"
 #include "passes/prune.h"
@@ -23,14 +22,12 @@ static Status choose_outputs(Graph *graph, const PlanOptions *options) {
     return OK;
 }
 
-// Leaves only live nodes, each of which has an operator.
-static Status make_runnable(Model *model, const PlanOptions *options) {
+// Leaves only live nodes, with functions and other vendors' operators spelled out.
+static Status keep_live_nodes(Model *model, const PlanOptions *options) {
     TRY(choose_outputs(model->graph, options));
     TRY(inline_functions(model));
     TRY(expand_vendor_operators(model));
-    TRY(prune_model(model));
-    TRY(check_runnable(model));
-    return refuse_unsupported(model);
+    return prune_model(model);
 }
 
 static Status rewrite(Model *model, const PlanOptions *options) {
@@ -49,7 +46,8 @@ static Status rewrite(Model *model, const PlanOptions *options) {
 Status plan_check_support(const Model *model) {
     SCOPED_MODEL Model *copy = NULL;
     TRY(model_clone(model, &copy));
-    return make_runnable(copy, &(PlanOptions){0});
+    TRY(keep_live_nodes(copy, &(PlanOptions){0}));
+    return refuse_unsupported(copy, true);
 }
 
 static Status build(Plan *plan, const Model *model, WeightStore *store,
@@ -57,7 +55,8 @@ static Status build(Plan *plan, const Model *model, WeightStore *store,
     plan->keeps_caches = options->keeps_caches;
     if (!store) TRY(weight_store_create(&plan->own_store));
     TRY(model_clone(model, &plan->model));
-    TRY(make_runnable(plan->model, options));
+    TRY(keep_live_nodes(plan->model, options));
+    TRY(refuse_unsupported(plan->model, false));
     if (!options->literal) TRY(rewrite(plan->model, options));
     return schedule_plan(plan, store ? store : plan->own_store);
 }

@@ -104,3 +104,24 @@ def test_an_unsupported_model_is_refused_but_described_and_copied(tmp_path):
         assert "Det" in said and "DFT" in said
     sard("export", model, tmp_path / "copy.onnx")
     assert onnx.load(tmp_path / "copy.onnx") == onnx.load(model)
+
+
+def test_element_types_are_listed_among_the_lacks(tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+    main (float[2, 2] x, double[2, 2] wide) => (float a, double b, float c) {
+      a = Det (x)
+      b = MatMul (wide, wide)
+      tiny = Cast <to = 17> (x)
+      c = Cast <to = 1> (tiny)
+    }""")
+    path = tmp_path / "model.onnx"
+    for lacks in [["Det", "MatMul: type float64", "float8e4m3fn"], ["float64", "float8e4m3fn"]]:
+        onnx.save(model, path)
+        for said in [sard_error("run", path, "x=1"), sard_json("inspect", path)[0]["lacking"]]:
+            assert all(lack in said for lack in lacks)
+        model.graph.node[0].op_type = "Neg"
+    model.graph.node[0].op_type, model.graph.node[0].input[0] = "Det", "odd"
+    model.graph.initializer.add(name="odd", data_type=99)
+    onnx.save(model, path)
+    said = sard_error("run", path, "x=1")
+    assert "unknown element type" in said and "Det" in said

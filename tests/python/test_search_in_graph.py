@@ -98,6 +98,14 @@ def test_the_interface(tmp_path):
     assert about["metadata"]["sard.format"] == "2"
 
 
+def test_a_search_without_beams_is_refused_by_name(tmp_path):
+    path = export(GENERATORS / "gpt2-lm", tmp_path / "m.onnx", "--search")
+    inputs = ["input_ids=[[1, 2]]", "attention_mask=[[1, 1]]", "max_length=5"]
+    for beams in 0, -1:
+        said = sard_error("run", path, *inputs, f"num_beams={beams}")
+        assert said == f"sard: num_beams is {beams}, and must be at least 1"
+
+
 @pytest.mark.parametrize("name", WRITERS)
 def test_the_plan_keeps_every_cache_in_place(name, tmp_path):
     [about] = sard_json("inspect", export(GENERATORS / name, tmp_path / "m.onnx", "--search"))
