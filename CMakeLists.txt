@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(sard VERSION 0.1.0 LANGUAGES C)
 
 option(SARD_TESTS "Build the C tests" OFF)
+option(SARD_PYTHON "Build the Python package, as pip and the tests do anyway" OFF)
 option(SARD_WERROR "Treat warnings as errors" OFF)
 set(SARD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -50,6 +51,10 @@ target_link_libraries(sard PRIVATE sard_static)
 # A wheel has its own layout.
 if(NOT SKBUILD AND NOT SARD_SANITIZE)
     include(cmake/install.cmake)
+endif()
+
+if(SARD_PYTHON OR SKBUILD OR (SARD_TESTS AND NOT SARD_SANITIZE AND NOT CMAKE_CROSSCOMPILING))
+    add_subdirectory(python)
 endif()
 
 if(SARD_TESTS)

@@ -2,9 +2,15 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdio.h>
 
 static Status load(Library *library) {
     void *handle = NULL;
+#ifdef SARD_IN_WHEEL // python/wheel.cmake says why
+    char stand_in[64];
+    snprintf(stand_in, sizeof stand_in, "$ORIGIN/libsard-%s.so", library->title);
+    handle = dlopen(stand_in, RTLD_LAZY | RTLD_LOCAL);
+#endif
     for (const char *const *file = library->files; *file && !handle; file++)
         handle = dlopen(*file, RTLD_LAZY | RTLD_LOCAL);
     if (!handle)

@@ -70,6 +70,22 @@ static Status keep(Arena *arena, const char *value, const char **copy) {
     return OK;
 }
 
+// A wheel's libcurl knows only where the system that built it keeps its certificates.
+static const char *system_certificates(void) {
+#ifdef SARD_IN_WHEEL
+    static const char *const files[] = {
+        "/etc/ssl/certs/ca-certificates.crt",                // Debian, Ubuntu, Arch, Gentoo
+        "/etc/pki/tls/certs/ca-bundle.crt",                  // Red Hat, Amazon Linux
+        "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", // Fedora
+        "/etc/ssl/ca-bundle.pem",                            // SUSE
+        "/etc/ssl/cert.pem",
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        if (path_exists(files[i])) return files[i];
+#endif
+    return NULL;
+}
+
 Status hub_settings(Arena *arena, HubSettings *settings) {
     *settings = (HubSettings){
         .offline = is_true(either_variable("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"))};
@@ -81,6 +97,7 @@ Status hub_settings(Arena *arena, HubSettings *settings) {
                &settings->cache));
     const char *bundle = either_variable("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE");
     TRY(keep(arena, bundle ? bundle : variable("SSL_CERT_FILE"), &settings->ca_file));
+    if (!settings->ca_file) settings->ca_file = system_certificates();
     TRY(keep(arena, variable("SSL_CERT_DIR"), &settings->ca_folder));
     TRY(read_timeout("HF_HUB_ETAG_TIMEOUT", &settings->metadata_timeout));
     return read_timeout("HF_HUB_DOWNLOAD_TIMEOUT", &settings->download_timeout);
