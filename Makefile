@@ -5,12 +5,20 @@ TESTING = -DSARD_TESTS=ON -DSARD_WERROR=ON
 # The sanitized build also stands in for a processor with AVX-512, where this one has none.
 EMULATE = $(shell grep -qsw avx512f /proc/cpuinfo && echo OFF || echo ON)
 SANITIZED = -DSARD_SANITIZE=address,undefined -DSARD_EMULATE_AVX512=$(EMULATE)
+# Only the kernels are optimised for Arm, which saves compile time. Elsewhere GCC then warns of
+# copies in branches that it would have removed.
+ARM = -DCMAKE_TOOLCHAIN_FILE=cmake/arm64.cmake -DCMAKE_SYSROOT="$$(scripts/arm-sysroot)" \
+	-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-Wno-stringop-overflow -Wno-stringop-overread" \
+	--no-warn-unused-cli
+# Other systems keep their packages for Arm elsewhere, and an Arm machine needs no emulator.
+EMULATES_ARM = $(shell grep -qsx ID=debian /etc/os-release && uname -m | grep -x x86_64)
 MAKEFLAGS += --no-print-directory
 
-# $(call build,FOLDER,OPTIONS)
-build = cmake -S . -B $(1) --log-level=WARNING $(2) && cmake --build $(1) --parallel $(JOBS)
+# $(call build,FOLDER,OPTIONS[,TARGETS])
+build = cmake -S . -B $(1) --log-level=WARNING $(2) && cmake --build $(1) --parallel $(JOBS) \
+	$(if $(3),--target $(3))
 
-.PHONY: all demo test test-full test-build bench clean
+.PHONY: all demo install test test-arm test-full test-build bench clean
 
 all:
 	@scripts/system-packages build
@@ -19,6 +27,9 @@ all:
 demo: all
 	build/sard export $(DEMO_MODEL) build/sst2.onnx
 	build/sard classify build/sst2.onnx "This film is so bad"
+
+install: all
+	cmake --install build $(if $(PREFIX),--prefix "$(PREFIX)")
 
 test-build:
 	@scripts/system-packages test
@@ -29,6 +40,12 @@ test: test-build
 	ctest --test-dir build/sanitized --parallel $(JOBS) --output-on-failure
 	scripts/lint
 	"$$(scripts/python-env test)" -m pytest tests/python
+	$(if $(EMULATES_ARM),$(MAKE) test-arm,@echo "Left out test-arm, which needs Debian on x86-64")
+
+test-arm: all
+	@scripts/system-packages arm
+	$(call build,build/arm,$(TESTING) $(ARM),arm_tests)
+	"$$(scripts/python-env test)" -m pytest tests/arm
 
 test-full: test-build
 	@scripts/system-packages full

@@ -19,10 +19,13 @@ endforeach()
 target_link_options(test_warm_steps PRIVATE
     LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign)
 
-# What tests/arm runs under an emulator.
+# What tests/arm runs under an emulator: the kernels, and code that leans on the page size or on the
+# sign of char.
+set(emulated test_attention test_base test_convolution test_draft test_integers test_maths
+    test_packing test_product test_slabs test_tokenizers)
 add_custom_target(arm_tests)
-add_dependencies(arm_tests sard test_attention test_base test_convolution test_integers test_maths
-    test_packing test_product test_tokenizers)
+add_dependencies(arm_tests sard ${emulated})
+set_tests_properties(${emulated} PROPERTIES LABELS arm)
 
 # These run again over a `base` that sees no Linux, and only the declarations of POSIX.
 file(GLOB base_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/base/*.c)
@@ -30,7 +33,7 @@ add_library(posix_base OBJECT ${base_sources})
 target_link_libraries(posix_base PUBLIC test_support)
 target_compile_options(posix_base PRIVATE -U__linux__ -U_GNU_SOURCE -D_XOPEN_SOURCE=700
     -Werror=implicit-function-declaration)
-foreach(name test_base test_packing test_team)
+foreach(name test_base test_packing test_slabs test_team)
     add_executable(${name}_posix ${name}.c)
     target_link_libraries(${name}_posix PRIVATE posix_base)
     add_test(NAME ${name}_posix COMMAND ${name}_posix)
