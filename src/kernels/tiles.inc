@@ -130,7 +130,10 @@ INLINE void prefetch_rows(const float *from, size_t stride, size_t rows, bool to
     for (; rows > 0; rows--, from += stride) {
         UNROLL
         for (size_t j = 0; j < PANEL_WIDTH; j += LINE_FLOATS)
-            to_write ? __builtin_prefetch(from + j, 1) : __builtin_prefetch(from + j);
+            if (to_write)
+                __builtin_prefetch(from + j, 1);
+            else
+                __builtin_prefetch(from + j);
     }
 }
 
