@@ -43,9 +43,6 @@ static Status count_products(Job *job, const Model *model) {
 
 static Status quantize_export(void *context, Model *model) {
     Job *job = context;
-    if (model_opset(model, "") < MIN_QUANTIZE_OPSET)
-        return fail(ERR_UNSUPPORTED, "%s has opset %d, and quantizing needs %d or later",
-                    job->bundle->name, model_opset(model, ""), MIN_QUANTIZE_OPSET);
     uint64_t size;
     TRY(onnx_size(model, &size));
     job->report->bytes_before += size;

@@ -5,8 +5,6 @@
 #include "base/team.h"
 #include "graph/graph.h"
 
-enum { MIN_QUANTIZE_OPSET = 12 };
-
 // What sample text showed of the input of a language model's head. Zeroed is none.
 typedef struct {
     size_t depth, width;          // of the head's matrix

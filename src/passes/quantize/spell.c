@@ -177,7 +177,7 @@ Status respell_readers(Model *model, const Matrices *found) {
         if (!reader.matrix->basis) continue;
         speller.builder = builder_before(reader.node);
         speller.builder.scope = reader.node->name;
-        speller.builder.opset = MAX(reader.node->opset, MIN_QUANTIZE_OPSET);
+        speller.builder.opset = reader.node->opset;
         Value *result =
             (node_is(reader.node, "Gather") ? spell_lookup : spell_product)(&speller, reader);
         TRY(speller.builder.status);
