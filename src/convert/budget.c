@@ -54,7 +54,7 @@ static bool both_continue(const Bundle *bundle, const Bundle *reference) {
     return can_continue_texts(bundle) && can_continue_texts(reference);
 }
 
-static bool takes_texts(const Bundle *bundle, const Bundle *reference) {
+bool takes_texts(const Bundle *bundle, const Bundle *reference) {
     const Tokenizer *tokenizer;
     if (task_generates(bundle->about.task)) return both_continue(bundle, reference);
     return texts_fill_inputs(bundle) && (bundle_tokenizer(bundle, &tokenizer) == OK ||

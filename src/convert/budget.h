@@ -9,6 +9,9 @@ static inline bool precision_is_narrow(Precision precision) {
 
 // Whether sard quantized it.
 bool model_is_quantized(const Model *model);
+
+// Whether texts are all that the two need to run. They may be the same.
+bool takes_texts(const Bundle *bundle, const Bundle *reference);
 // Marks it so, with the budget that `verify` will hold it to.
 Status record_budget(Model *model, Budget budget);
 

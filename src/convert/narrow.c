@@ -1,7 +1,7 @@
 #include "convert/narrow.h"
 
 #include "convert/budget.h"
-#include "convert/sample_head.h"
+#include "convert/sample_inputs.h"
 #include "graph/check.h"
 #include "passes/deduplicate.h"
 #include "passes/expand.h"
@@ -47,7 +47,7 @@ Status narrow_bundle_for_running(const Bundle *source, int threads, NarrowBundle
     if (model_is_quantized(source->model)) return OK;
     SCOPED_ARENA Arena arena = {0};
     QuantizeOptions options = {.keeps_tables = true};
-    TRY(sample_head(source, threads, &arena, &options.head));
+    TRY(sample_inputs(source, threads, &arena, &options.samples));
     TRY(narrow_bundle_copy(source, narrow));
     TRY(team_create(threads, &options.team));
     Status status = narrow_bundle_quantize(narrow, &options);

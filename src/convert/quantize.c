@@ -5,7 +5,7 @@
 #include "convert/budget.h"
 #include "convert/narrow.h"
 #include "convert/output_path.h"
-#include "convert/sample_head.h"
+#include "convert/sample_inputs.h"
 #include "convert/sensitivity.h"
 #include "convert/verify_report.h"
 #include "graph/onnx.h"
@@ -16,7 +16,7 @@ typedef struct {
     const Bundle *bundle;
     const char *path;
     ExportOptions options;
-    HeadSample head;
+    InputSamples samples;
     Map kept_wide;
     size_t narrowed; // matrices, in the last attempt
     QuantizeReport *report;
@@ -57,7 +57,7 @@ static Status quantize_export(void *context, Model *model) {
                     job->bundle->name);
     const VerifyOptions *check = &job->options.check;
     TRY(quantize_weights(
-        model, &(QuantizeOptions){&job->kept_wide, .head = job->head, .team = check->team}));
+        model, &(QuantizeOptions){&job->kept_wide, .samples = job->samples, .team = check->team}));
     return record_budget(model, budget_with_defaults(check->budget));
 }
 
@@ -91,7 +91,7 @@ static double loss_from(const Ranking *ranking, size_t first) {
 // Losses roughly add up, which tells how many more runs to widen before a file is worth writing.
 static Status widen_until_it_passes(Job *job) {
     Ranking ranking;
-    TRY(rank_layers(job->bundle, job->head, &job->options.check, &job->report->arena, &ranking));
+    TRY(rank_layers(job->bundle, job->samples, &job->options.check, &job->report->arena, &ranking));
     for (size_t wide = 0; wide + 1 < ranking.count;) {
         double affordable = loss_from(&ranking, wide) / job->report->written.check.loss;
         do TRY(keep_wide(job, &ranking.runs[wide++]));
@@ -112,9 +112,10 @@ Status quantize_bundle(const Bundle *bundle, const char *path, const ExportOptio
                     "a quantized model is judged by an error budget, not a tolerance");
     if (!path)
         TRY(default_output_path(bundle, "quantized", bundle->encoder, &report->arena, &path));
+    SCOPED_ARENA Arena scratch = {0};
     SCOPED(job_free) Job job = {bundle, path, *options, .report = report};
     job.options.edit = (ExportEdit){quantize_export, &job};
-    TRY(sample_head(bundle, team_size(options->check.team), &report->arena, &job.head));
+    TRY(sample_inputs(bundle, team_size(options->check.team), &scratch, &job.samples));
     Status status = attempt(&job);
     return broke_budget(&job, status) ? widen_until_it_passes(&job) : status;
 }

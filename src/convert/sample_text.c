@@ -67,7 +67,7 @@ static const Span MEASURING[] = {
          " was cold, and the manager shrugged when we complained."),
 };
 
-static const Span SAMPLING[] = {
+static const Span PROMPTS[] = {
     TEXT("Early next morning the"),
     TEXT("Scientists have long"),
     TEXT("The price of"),
@@ -94,10 +94,43 @@ static const Span SAMPLING[] = {
     TEXT("There are two"),
 };
 
+// Short, because attention leans on the first and last tokens of a text, so that those deserve a
+// large share of the sample.
+static const Span SENTENCES[] = {
+    TEXT("The train to Berlin was full."),
+    TEXT("I loved every minute of it!"),
+    TEXT("Where did you leave the keys?"),
+    TEXT("Prices fell sharply in 2009."),
+    TEXT("This soup is cold and bland."),
+    TEXT("Anna Silva teaches law in Lisbon."),
+    TEXT("Cells divide, grow and die."),
+    TEXT("Please restart the server."),
+    TEXT("Nobody trusts a liar for long."),
+    TEXT("He didn't say why."),
+    TEXT("Google hired forty engineers."),
+    TEXT("It was a dull, stupid mistake."),
+    TEXT("Our garden looks beautiful in May."),
+    TEXT("The army crossed the river at dawn."),
+    TEXT("how to fix a flat tyre"),
+    TEXT("Good friends are hard to find."),
+    TEXT("She won the race easily."),
+    TEXT("Iron rusts in damp air."),
+    TEXT("Can we talk about money?"),
+    TEXT("The judge refused to hear them."),
+    TEXT("Great sound, but too heavy"),
+    TEXT("\"Come home,\" his mother wrote."),
+    TEXT("Time changes what we believe."),
+    TEXT("Two players were badly hurt."),
+};
+
 Texts measuring_texts(void) {
     return (Texts){MEASURING, NULL, COUNT_OF(MEASURING)};
 }
 
-Texts sampling_texts(void) {
-    return (Texts){SAMPLING, NULL, COUNT_OF(SAMPLING)};
+Texts sampling_prompts(void) {
+    return (Texts){PROMPTS, NULL, COUNT_OF(PROMPTS)};
+}
+
+Texts sampling_sentences(void) {
+    return (Texts){SENTENCES, NULL, COUNT_OF(SENTENCES)};
 }

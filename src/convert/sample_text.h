@@ -7,4 +7,7 @@
 Texts measuring_texts(void);
 
 // The first words of sentences, for a language model to continue while its head is watched.
-Texts sampling_texts(void);
+Texts sampling_prompts(void);
+
+// Short sentences, for an encoder to read while its products are watched.
+Texts sampling_sentences(void);

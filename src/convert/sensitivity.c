@@ -7,7 +7,7 @@
 
 typedef struct {
     const Bundle *bundle;
-    HeadSample head;
+    InputSamples samples;
     VerifyOptions check;
     MatrixSummaries layers;
 } Survey;
@@ -43,7 +43,7 @@ static Status measure_run(const Survey *survey, LayerRun *run) {
     }
     SCOPED_NARROW_BUNDLE NarrowBundle trial = {0};
     TRY(narrow_bundle_copy(survey->bundle, &trial));
-    QuantizeOptions options = {&others, .head = survey->head, .team = survey->check.team};
+    QuantizeOptions options = {&others, .samples = survey->samples, .team = survey->check.team};
     TRY(narrow_bundle_quantize(&trial, &options));
     TRY(record_budget(trial.model, budget_with_defaults(survey->check.budget)));
     SCOPED_VERIFY_REPORT VerifyReport report = {0};
@@ -74,9 +74,9 @@ static int most_harmful_first(const void *left, const void *right) {
 }
 
 // Halving the worst run again and again finds one bad layer among hundreds in a few trials.
-Status rank_layers(const Bundle *bundle, HeadSample head, const VerifyOptions *check, Arena *arena,
-                   Ranking *ranking) {
-    Survey survey = {bundle, head, *check};
+Status rank_layers(const Bundle *bundle, InputSamples samples, const VerifyOptions *check,
+                   Arena *arena, Ranking *ranking) {
+    Survey survey = {bundle, samples, *check};
     TRY(choose_texts(bundle, &survey.check));
     TRY(list_layers(&survey, arena));
     *ranking = (Ranking){{{survey.layers.items, survey.layers.count}}, survey.layers.count > 0};

@@ -19,5 +19,5 @@ typedef struct {
 } Ranking;
 
 // Covers every matrix that suits int8. Names live in the arena.
-Status rank_layers(const Bundle *bundle, HeadSample head, const VerifyOptions *check, Arena *arena,
-                   Ranking *ranking);
+Status rank_layers(const Bundle *bundle, InputSamples samples, const VerifyOptions *check,
+                   Arena *arena, Ranking *ranking);

@@ -184,7 +184,7 @@ static Status make_up_input(const CaseMaker *maker, const Value *input, Arena *a
 // ---- The user's texts
 
 typedef struct {
-    Encoding rows[MAX_BATCH_TEXTS];
+    Encoding *rows;
     size_t count, length;
 } TextBatch;
 
@@ -193,6 +193,8 @@ static Status encode_batch(CaseMaker *maker, Arena *arena, TextBatch *batch) {
     if (!maker->encoder) TRY(encoder_create(maker->tokenizer, &maker->encoder));
     bool pads = maker->subject->about->tensors[ROLE_ATTENTION_MASK] &&
                 maker->reference->about->tensors[ROLE_ATTENTION_MASK];
+    size_t max_texts = maker->all_at_once ? options->text_count : MAX_BATCH_TEXTS;
+    TRY_ALLOC(batch->rows = arena_new(arena, Encoding, max_texts));
     do {
         size_t at = maker->done++;
         Encoding *row = &batch->rows[batch->count++];
@@ -203,8 +205,8 @@ static Status encode_batch(CaseMaker *maker, Arena *arena, TextBatch *batch) {
         TRY_ALLOC(row->ids = arena_copy(arena, row->ids, row->count * sizeof *row->ids));
         TRY_ALLOC(row->type_ids = arena_copy(arena, row->type_ids, row->count));
         batch->length = MAX(batch->length, row->count);
-    } while (pads && case_maker_has_more(maker) && batch->count < MAX_BATCH_TEXTS &&
-             batch->count * batch->length < MAX_BATCH_TOKENS);
+    } while (pads && case_maker_has_more(maker) && batch->count < max_texts &&
+             (maker->all_at_once || batch->count * batch->length < MAX_BATCH_TOKENS));
     return OK;
 }
 

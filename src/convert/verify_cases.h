@@ -41,13 +41,14 @@ int find_counterpart(const Subject *own, const char *name, const Subject *other,
 // Whether convert_numbers takes it.
 bool type_is_number(DataType type);
 
-// Makes up inputs or, if the options have texts, encodes those. Set the first five members.
+// Makes up inputs or, if the options have texts, encodes those. Set the first six members.
 typedef struct {
     const Subject *subject, *reference;
     const VerifyOptions *options;
     const Tokenizer *tokenizer; // for texts
     size_t max_length;
-    size_t done; // cases, or texts
+    bool all_at_once; // makes one case of the texts, if they can be padded
+    size_t done;      // cases, or texts
     Encoder *encoder;
 } CaseMaker;
 

@@ -4,6 +4,8 @@
 #include "passes/prune.h"
 #include "passes/quantize/matrices.h"
 
+enum { MIN_SAMPLE_ROWS = 16 };
+
 Status list_matrices(const Model *model, Arena *arena, MatrixSummaries *summaries) {
     SCOPED_MATRICES Matrices found = {0};
     TRY(find_matrices(model, &found));
@@ -22,18 +24,36 @@ static bool is_chosen(const Matrix *matrix, const QuantizeOptions *options) {
            !(options->kept_wide && map_get(options->kept_wide, span_of(matrix->origin->name)));
 }
 
+InputRows *find_input_rows(const InputSamples *samples, const Weight *matrix) {
+    for (size_t i = 0; i < samples->count; i++) {
+        InputSample sample = samples->items[i];
+        if (sample.matrix == matrix->data && (Dim)sample.rows->depth == matrix->dims[0])
+            return sample.rows;
+    }
+    return NULL;
+}
+
+static size_t widest_block(size_t depth, size_t limit) {
+    for (size_t block = limit; block >= ROTATION_BLOCK; block /= 2)
+        if (depth % block == 0) return block;
+    return 0;
+}
+
 // `input` is NULL for a table that no product reads.
-static Status start_basis(Matrix *matrix, Value *input, const HeadSample *head, Arena *arena) {
+static Status start_basis(Matrix *matrix, Value *input, const InputSamples *samples, Arena *arena) {
     Basis *basis = matrix->basis = arena_new(arena, Basis, 1);
     TRY_ALLOC(basis);
     basis->depth = matrix_depth(matrix);
     TRY_ALLOC(basis->energy = arena_new(arena, float, basis->depth));
-    if (!input) return OK;
-    if (head->depth != basis->depth || head->width != matrix_width(matrix))
-        return find_normalization(input, arena, basis);
-    basis->shift = head->centre;
-    basis->spread = head->spread;
-    return OK;
+    basis->block = widest_block(basis->depth, ROTATION_BLOCK);
+    if (!input) return find_mean_row(matrix, arena);
+    TRY(find_normalization(input, arena, basis));
+    const InputRows *rows = find_input_rows(samples, &matrix->view);
+    if (!rows || rows->count < MIN_SAMPLE_ROWS) return OK;
+    // What attention or an activation gives is large in a few places, which differ from row to row.
+    bool is_spiky = !basis->spread;
+    if (is_spiky) basis->block = widest_block(basis->depth, WIDEST_ROTATION);
+    return summarize_rows(rows, is_spiky, arena, basis);
 }
 
 // A matrix takes the basis of its first product's input.
@@ -44,13 +64,13 @@ static Status assign_bases(const Model *model, Matrices *found, const QuantizeOp
         const Node *node = found->readers.items[i].node;
         Matrix *matrix = found->readers.items[i].matrix;
         if (matrix->basis || !is_chosen(matrix, options)) continue;
-        if (!matrix->products) TRY(start_basis(matrix, NULL, &options->head, &found->arena));
+        if (!matrix->products) TRY(start_basis(matrix, NULL, &options->samples, &found->arena));
         if (node_is(node, "Gather")) continue;
         Basis **shared = &by_input[node->inputs[0]->id];
         if (*shared && (*shared)->depth == matrix_depth(matrix))
             matrix->basis = *shared;
         else
-            TRY(start_basis(matrix, node->inputs[0], &options->head, &found->arena));
+            TRY(start_basis(matrix, node->inputs[0], &options->samples, &found->arena));
         *shared = matrix->basis;
     }
     return OK;

@@ -5,17 +5,28 @@
 #include "base/team.h"
 #include "graph/graph.h"
 
-// What sample text showed of the input of a language model's head. Zeroed is none.
+// Rows that a product read while the model ran on sample text.
 typedef struct {
-    size_t depth, width;          // of the head's matrix
-    const float *centre, *spread; // one for each input channel
-} HeadSample;
+    size_t depth, count;
+    float *numbers; // [count, depth]
+} InputRows;
+
+// A matrix is known by where it lies, which copies and plans of its graph leave alone.
+typedef struct {
+    const void *matrix;
+    InputRows *rows;
+} InputSample;
+
+typedef ARRAY(InputSample) InputSamples;
+
+// For a [depth, width] matrix; NULL if it has none.
+InputRows *find_input_rows(const InputSamples *samples, const Weight *matrix);
 
 // Zeroed quantizes all that it finds, on one thread.
 typedef struct {
     const Map *kept_wide; // has the names of the matrices to leave alone; may be NULL
     bool keeps_tables;    // leave tables that no product reads, which saves time but no space
-    HeadSample head;
+    InputSamples samples;
     Team *team;
 } QuantizeOptions;
 

@@ -56,7 +56,7 @@ static Status replace_projection(Projection *p) {
             ? emit_node(&builder, MACHINE_DOMAIN, "IntegerLinear",
                         VALUES(p->input, ending.residual, p->shift, p->scale, weight, p->bias,
                                p->weight_scale, p->weight_zero),
-                        1, ATTRS(activation, INT_ATTR("rotate", p->rotates)))
+                        1, ATTRS(activation, INT_ATTR("rotate", p->rotation)))
             : emit_node(&builder, MACHINE_DOMAIN, "Linear",
                         VALUES(p->input, ending.residual, weight, p->bias), 1, ATTRS(activation));
     TRY(builder.status);

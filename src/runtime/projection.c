@@ -103,8 +103,11 @@ static Value *take_vector(Projection *p, const char *op_type, int side) {
 
 static void take_conditioning(Projection *p) {
     const Node *node = input_producer(p);
-    p->rotates = node_is_machine(node, "Rotate") && p->weight.dims[0] % ROTATION_BLOCK == 0;
-    if (p->rotates) p->input = node->inputs[0];
+    int64_t block = node_is_machine(node, "Rotate") ? node_int(node, "block", 0) : 0;
+    if (block && p->weight.dims[0] % block == 0) {
+        p->rotation = block;
+        p->input = node->inputs[0];
+    }
     p->scale = take_vector(p, "Mul", 1);
     if (!p->scale) p->scale = take_vector(p, "Mul", 0);
     p->shift = take_vector(p, "Sub", 1);

@@ -7,7 +7,8 @@ enum { MAX_PROJECTION_NODES = 6 };
 
 // The members mean what the inputs of IntegerLinear do; Linear has only some.
 typedef struct {
-    bool is_integer, rotates;
+    bool is_integer;
+    int64_t rotation;
     Value *input, *shift, *scale;
     Weight weight; // [depth, columns]
     Value *weight_scale, *weight_zero, *bias;

@@ -1,6 +1,6 @@
 // Brings the spellings of quantized products into the one form that projection.c looks for, and
 // keeps constant folding from turning their weights into floats.
-#include "kernels/kernels.h"
+#include "ops/neural/rotation.h"
 #include "ops/operator.h"
 #include "passes/fold.h"
 #include "passes/rules/rules.h"
@@ -16,14 +16,15 @@ static const Pattern SCALED_BYTES[] =
     PATTERN(OP("Mul", OP("Cast", CONSTANT(MATRIX)), CONSTANT(SCALE)));
 
 static bool is_hadamard(const Weight *matrix) {
-    if (matrix->type != TYPE_FLOAT32 || matrix->rank != 2 || matrix->dims[0] != ROTATION_BLOCK ||
-        matrix->dims[1] != ROTATION_BLOCK)
+    if (matrix->type != TYPE_FLOAT32 || matrix->rank != 2 || matrix->dims[0] != matrix->dims[1] ||
+        !is_rotation_block(matrix->dims[0]))
         return false;
-    for (unsigned i = 0; i < ROTATION_BLOCK; i++) {
-        float row[ROTATION_BLOCK];
-        weight_read(matrix, (size_t)i * ROTATION_BLOCK, ROTATION_BLOCK, row);
-        for (unsigned j = 0; j < ROTATION_BLOCK; j++)
-            if (row[j] != (__builtin_parity(i & j) ? -0.125F : 0.125F)) return false;
+    size_t block = (size_t)matrix->dims[0];
+    float row[WIDEST_ROTATION];
+    for (size_t i = 0; i < block; i++) {
+        weight_read(matrix, i * block, block, row);
+        for (size_t j = 0; j < block; j++)
+            if (row[j] != rotation_entry(block, i, j)) return false;
     }
     return true;
 }
@@ -43,7 +44,8 @@ static Status raise_rotation(Sweep *sweep, Node *node) {
         !is_hadamard(match.values[MATRIX]->weight) || !restores_shape(node, match.values[X]))
         return OK;
     Builder b = builder_before(node);
-    Node *rotate = emit_node(&b, MACHINE_DOMAIN, "Rotate", VALUES(match.values[X]), 1, NO_ATTRS);
+    Node *rotate = emit_node(&b, MACHINE_DOMAIN, "Rotate", VALUES(match.values[X]), 1,
+                             ATTRS(INT_ATTR("block", match.values[MATRIX]->weight->dims[0])));
     TRY(b.status);
     return sweep_replace(sweep, node, &b, VALUES(rotate->outputs[0]));
 }

@@ -33,7 +33,7 @@ static bool works_on_last_axis(const Node *node) {
 
 static bool rotates_whole_rows(const Node *node) {
     Dim width = node_is_machine(node, "Rotate") ? node->inputs[0]->fact.dims[2] : 0;
-    return width > 0 && width % ROTATION_BLOCK == 0;
+    return width > 0 && width % node_int(node, "block", 1) == 0;
 }
 
 static bool is_row_wise(const RowDemand *analysis, const Node *node) {

@@ -12,11 +12,10 @@ from support.library import Model
 from support.models import instruction_sets, run_sard
 
 DEPTH, COLUMNS = 192, 77
-HADAMARD = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]], np.float32)] * 6) / 8
 
 ROTATED = """
     shifted = Sub(x, shift)  scaled = Mul(shifted, scale)
-    blocks = Reshape(scaled, by_64)  turned = MatMul(blocks, hadamard)
+    blocks = Reshape(scaled, by_block)  turned = MatMul(blocks, hadamard)
     shape = Shape(scaled)  r = Reshape(turned, shape)
 """
 ENDING = "biased = Add(product, bias)  y = Relu(biased)"
@@ -35,6 +34,11 @@ SPELLINGS = {
 }
 
 
+def hadamard(size):
+    signs = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]])] * (size.bit_length() - 1))
+    return np.float32(signs) / np.sqrt(np.float32(size))
+
+
 @functools.cache
 def constants():
     random = np.random.default_rng(0)
@@ -44,8 +48,8 @@ def constants():
         "shift": random.standard_normal(DEPTH, np.float32),
         "scale": random.uniform(0.5, 2, DEPTH).astype(np.float32),
         "bias": random.standard_normal(COLUMNS, np.float32),
-        "hadamard": HADAMARD,
-        "other": -HADAMARD,
+        "hadamard": hadamard(64),
+        "other": -hadamard(64),
         "bytes": levels,
         "small": levels // 2,
         "table": levels.T.copy(),
@@ -58,7 +62,7 @@ def constants():
         "step": np.float32(0.03),
         "unsigned_zero": np.uint8(101),
         "signed_zero": np.int8(-9),
-        "by_64": np.array([-1, 64]),
+        "by_block": np.array([-1, 64]),
         "by_depth": np.array([-1, DEPTH]),
         "first": np.array([0]),
         "last": np.array([-1]),
@@ -68,13 +72,14 @@ def constants():
     }
 
 
-def write_model(folder, body, opset=17):
+def write_model(folder, body, opset=17, depth=DEPTH, **others):
     model = onnx.parser.parse_model(
         f'<ir_version: 8, opset_import: ["": {opset}]>'
-        f"g (float[B, L, {DEPTH}] x) => (float[] y) {{ {body} }}"
+        f"g (float[B, L, {depth}] x) => (float[] y) {{ {body} }}"
     )
     model.graph.initializer.extend(
-        numpy_helper.from_array(np.asarray(array), name) for name, array in constants().items()
+        numpy_helper.from_array(np.asarray(array), name)
+        for name, array in (constants() | others).items()
     )
     onnx.save(model, folder / "model.onnx")
     return folder / "model.onnx"
@@ -92,12 +97,12 @@ def run_literally(path, x):
     return reference_session(path).run(None, {"x": x})[0]
 
 
-def simulate(x):
+def simulate(x, c):
     """What the spellings give with one int8 scale for each row."""
-    c = constants()
-    rows = (((x - c["shift"]) * c["scale"]).reshape(-1, 64) @ HADAMARD).reshape(x.shape)
+    blocks = ((x - c["shift"]) * c["scale"]).reshape(c["by_block"])
+    rows = (blocks @ c["hadamard"]).reshape(x.shape)
     step = np.abs(rows).max(-1, keepdims=True) / 127
-    return np.maximum(np.round(rows / step) * step @ c["floats"] + c["bias"], 0)
+    return np.maximum(np.round(rows / step) * step @ (c["bytes"] * c["scales"]) + c["bias"], 0)
 
 
 @pytest.mark.parametrize("name", SPELLINGS)
@@ -109,9 +114,29 @@ def test_spelling_runs_on_int8(name, tmp_path):
     for isa in instruction_sets():
         y = run_sard(path, {"x": x}, env={"SARD_ISA": isa})["y"]
         # A level that rounds the other way costs 2e-4; not quantizing at all, 5e-3.
-        assert error(y, simulate(x)) < 5e-4
+        assert error(y, simulate(x, constants())) < 5e-4
     assert error(Model(path, precision="float32").run({"x": x})["y"], literal) < 1e-6
     assert 1e-6 < error(Model(path, precision="int16").run({"x": x})["y"], literal) < 1e-3
+
+
+@pytest.mark.parametrize("block", [128, 256])
+def test_wider_rotations(block, tmp_path):
+    random, depth = np.random.default_rng(2), 3 * block
+    c = constants() | {
+        "shift": random.standard_normal(depth, np.float32),
+        "scale": random.uniform(0.5, 2, depth).astype(np.float32),
+        "bytes": random.integers(-127, 128, (depth, COLUMNS), np.int8),
+        "hadamard": hadamard(block),
+        "by_block": np.array([-1, block]),
+    }
+    path = write_model(tmp_path, ROTATED + SPELLINGS["matmul"][1], depth=depth, **c)
+    assert planned(path) == {"IntegerLinear": 1, "Identity": 1}
+    x = random.standard_normal((3, 47, depth), np.float32)
+    y = Model(path, threads=3).run({"x": x})["y"]
+    assert error(y, simulate(x, c)) < 5e-4
+    np.testing.assert_array_equal(Model(path).run({"x": x[1:2, 5:6]})["y"], y[1:2, 5:6])
+    literal = run_literally(path, x)
+    assert error(Model(path, precision="float32").run({"x": x})["y"], literal) < 2e-6
 
 
 def test_spelling_is_raised_inside_loop_and_if(tmp_path):

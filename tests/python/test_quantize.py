@@ -1,6 +1,7 @@
 """quantize, export --quantize and --precision, against float32 in ONNX Runtime."""
 
 import lzma
+import re
 import shutil
 
 import numpy as np
@@ -8,7 +9,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from support.common import FIXTURES, assert_equal, sard, sard_error, sard_json
-from support.comparison import reference_session, run_reference, transformer_inputs
+from support.comparison import planned, reference_session, run_reference, transformer_inputs
 from support.generating import GENERATORS, WRITERS
 from support.graphs import floats, make_model, run_in_runtime, run_in_sard
 from support.models import MODELS, edited_copy, export
@@ -36,8 +37,8 @@ def widened(weights, outliers=1):
     return {name: widen(name, array) for name, array in weights.items()}
 
 
-def wide_bert(name, folder, edit=lambda weights: weights):
-    return edited_copy(name, folder, lambda weights: edit(widened(weights, 8)), hidden_size=64)
+def wide_bert(name, folder, edit=lambda weights: weights, **config):
+    return edited_copy(name, folder, lambda old: edit(widened(old, 8)), hidden_size=64, **config)
 
 
 def wide_generator(name, folder):
@@ -74,6 +75,11 @@ def matrices(path, kind):
     return sorted(find(onnx.load(path).graph))
 
 
+def centred_inputs(path):
+    nodes = onnx.load(path).graph.node
+    return sum(node.op_type == "Sub" and "constant" in node.input[1] for node in nodes)
+
+
 def assert_close_both_ways(path, inputs, expected, name):
     """In ONNX Runtime and in sard. Run as written, the two must also equal each other."""
     as_written = run_reference(reference_session(path), inputs)[name]
@@ -92,14 +98,65 @@ def test_encoder(bert, tmp_path, opset):
     # Of the float matrices only the positions and the rotation are left, and the head has no copy.
     assert matrices(path, TensorProto.FLOAT) == [(48, 64), (64, 64)]
     assert [shape for shape in matrices(path, TensorProto.INT8) if 120 in shape] == [(120, 64)]
-    # Balancing finds the five norms before products, and the head's, however they are spelled.
-    centred = [node for node in onnx.load(path).graph.node if node.op_type == "Sub"]
-    assert sum("constant" in node.input[1] for node in centred) == 6
+    # Four inputs in each layer, and the head's two.
+    assert centred_inputs(path) == 10
     expected = run_in_runtime(source, BERT_INPUTS)["logits"]
     assert_close_both_ways(path, BERT_INPUTS, expected, "logits")
 
     sard("quantize", source, "--threads", 1)
     assert (tmp_path / "v1.2-quantized.onnx").read_bytes() == path.read_bytes()
+
+
+@pytest.mark.parametrize("opset", [12, 17])
+def test_without_a_tokenizer_the_normalisations_balance(bert, tmp_path, opset):
+    checkpoint = shutil.copytree(bert, tmp_path / "bert", ignore=shutil.ignore_patterns("token*"))
+    source = export(checkpoint, tmp_path / "model.onnx", "--opset", opset)
+    quantize(source, tmp_path / "small.onnx")
+    assert centred_inputs(tmp_path / "small.onnx") == 6
+
+
+def test_an_encoders_products_are_centred_on_what_they_read(tmp_path):
+    def add_constant(weights):
+        """To what attention gives. The next product takes it off again."""
+        constant, weights = np.random.default_rng(5).normal(0, 30, 64), dict(weights)
+        [value] = [name for name in weights if name.endswith("0.attention.self.value.bias")]
+        dense = value.replace("self.value.bias", "output.dense.")
+        weights[value] = weights[value] + constant
+        weights[dense + "bias"] = weights[dense + "bias"] - weights[dense + "weight"] @ constant
+        return weights
+
+    checkpoint, path = wide_bert("bert-base", tmp_path, add_constant), tmp_path / "small.onnx"
+    expected = run_in_sard(checkpoint, BERT_INPUTS)["last_hidden_state"]
+
+    def error(*model):
+        actual = run_in_sard(model[0], BERT_INPUTS, *model[1:])["last_hidden_state"]
+        return relative_error(actual, expected)
+
+    assert quantize(checkpoint, path)["kept_wide"] == []
+    sampled = max(error(path), error(checkpoint, "--precision", "int8"))
+    (checkpoint / "tokenizer.json").unlink()
+    assert sampled < error(checkpoint, "--precision", "int8") / 4
+
+
+@pytest.mark.parametrize("inner", [128, 512])
+def test_what_an_activation_gives_is_rotated_widely(tmp_path, inner):
+    def widen_inner(weights):
+        random = np.random.default_rng(6)
+        shapes = {"intermediate.dense.weight": (inner, 64), "intermediate.dense.bias": (inner,)}
+        shapes["output.dense.weight"] = (64, inner)
+        parts = {name: re.split(r"layer\.\d\.", name)[-1] for name in weights}
+        return {
+            name: random.normal(0, 0.05, shapes[parts[name]]) if parts[name] in shapes else array
+            for name, array in weights.items()
+        }
+
+    checkpoint = wide_bert("bert-base", tmp_path, widen_inner, intermediate_size=inner)
+    path, block = tmp_path / "small.onnx", min(inner, 256)
+    assert quantize(checkpoint, path)["int8_share"] == 1
+    assert matrices(path, TensorProto.FLOAT).count((block, block)) == 1
+    assert "Rotate" not in planned(path)
+    expected = run_in_sard(checkpoint, BERT_INPUTS)["last_hidden_state"]
+    assert_close_both_ways(path, BERT_INPUTS, expected, "last_hidden_state")
 
 
 def test_export_does_both_steps(bert, tmp_path):
@@ -154,7 +211,7 @@ def test_only_the_layer_that_breaks_the_budget_stays_wide(tmp_path):
     assert sorted(tmp_path.iterdir()) == before
 
 
-@pytest.mark.parametrize("opset", [12, 17])
+@pytest.mark.parametrize("opset", [11, 12, 17])
 def test_every_way_to_read_a_matrix(tmp_path, opset):
     random = np.random.default_rng(3)
     table, shared = random.normal(size=(2048, 64)), random.normal(size=(64, 70))
@@ -308,7 +365,7 @@ def test_users_texts(tmp_path):
 
 def test_refusals(tmp_path):
     path, fine = tmp_path / "model.onnx", [np.eye(16)]
-    assert "opset 11" in sard_error("quantize", chain(path, fine, opset=11))
+    assert "opset 10" in sard_error("quantize", chain(path, fine, opset=10))
     assert "no float32 matrix" in sard_error("quantize", chain(path, [np.eye(4)]))
     assert "not finite" in sard_error("quantize", chain(path, [np.full((16, 16), np.nan)]))
     chain(path, fine)

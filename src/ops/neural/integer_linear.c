@@ -1,13 +1,13 @@
-// IntegerLinear, and the Rotate that stands alone where no product takes it over.
 #include "ops/neural/integer_linear.h"
 
 #include "ops/neural/draft_linear.h"
 #include "ops/neural/integer_sides.h"
 #include "ops/neural/matmul.h"
+#include "ops/neural/rotation.h"
 
 typedef struct {
     Activation activation;
-    bool rotates;
+    size_t rotation;
 } Params;
 
 static Status parse(const Node *node, void *params) {
@@ -15,7 +15,7 @@ static Status parse(const Node *node, void *params) {
     for (int i = 0; i < node->output_count; i++)
         if (!node_input(node, INTEGER_WEIGHT + i * INTEGER_INPUTS_EACH))
             return fail(ERR_INVALID, "output %d has no weight", i);
-    how->rotates = node_int(node, "rotate", 0) != 0;
+    how->rotation = (size_t)node_int(node, "rotate", 0);
     return parse_activation(node, &how->activation);
 }
 
@@ -41,12 +41,26 @@ static IntegerRows describe_rows(const OpCall *call) {
     IntegerRows rows = {dims_product(x->dims, 0, x->rank - 1), x->data, x->type};
     if (x->type == TYPE_FLOAT32) {
         rows.conditioning = (Conditioning){input_floats(call, INTEGER_SHIFT), scale,
-                                           ((const Params *)call->params)->rotates};
+                                           ((const Params *)call->params)->rotation != 0};
     } else {
         rows.scale = *scale;
         if (zero) rows.zeros = zero->data, rows.zero_count = 1;
     }
     return rows;
+}
+
+// Conditions the rows beforehand, if their rotation is wider than the kernels'.
+static Status rotate_widely(OpCall *call, size_t depth, IntegerRows *rows) {
+    size_t block = ((const Params *)call->params)->rotation;
+    if (block <= ROTATION_BLOCK) return OK;
+    float *rotated = op_scratch(call, rows->rows * depth, sizeof *rotated);
+    TRY_ALLOC(rotated);
+    Conditioning how = rows->conditioning;
+    rotate_in_blocks(call->team,
+                     &(Rotation){rows->data, how.shift, how.scale, rotated, depth, block},
+                     rows->rows);
+    *rows = (IntegerRows){rows->rows, rotated, TYPE_FLOAT32};
+    return OK;
 }
 
 static Status prepare_product(OpCall *call, int index, const IntegerLeft *left,
@@ -77,6 +91,7 @@ static Status project_with(OpCall *call, Arithmetic arithmetic, const IntegerRig
     if (count == 0) return OK;
     const IntegerShape *sizes = &rights[members[0]].shape;
     IntegerRows rows = describe_rows(call);
+    TRY(rotate_widely(call, sizes->depth, &rows));
     float *scratch =
         op_scratch(call, integer_left_scratch_count(sizes, rows.rows, call->team), sizeof *scratch);
     TRY_ALLOC(scratch);
@@ -92,7 +107,7 @@ static Status run(OpCall *call) {
     const Params *how = call->params;
     LinearForm form = {INTEGER_WEIGHT, INTEGER_INPUTS_EACH, how->activation};
     bool drafted = false;
-    if (!how->rotates && !op_input(call, INTEGER_SHIFT) && !op_input(call, INTEGER_SCALE))
+    if (!how->rotation && !op_input(call, INTEGER_SHIFT) && !op_input(call, INTEGER_SCALE))
         TRY(draft_linear(call, form, &drafted));
     if (drafted) return OK;
     IntegerRight rights[MAX_INTEGER_PROJECTIONS] = {0};
@@ -120,39 +135,4 @@ const Operator OP_INTEGER_LINEAR = {
     .parse = parse,
     .shape = shape,
     .run = run,
-};
-
-// ---- Rotate(x): each block of 64 elements times the normalised Hadamard matrix
-
-static Status shape_rotate(OpCall *call) {
-    const Tensor *x = call->inputs[0];
-    TRY(require_type(x, TYPE_SET(TYPE_FLOAT32), "the input"));
-    if (tensor_is_sized(x) && tensor_count(x) % ROTATION_BLOCK)
-        return fail(ERR_INVALID, "shape %s cannot be cut into rows of %d", shape_text(x).text,
-                    ROTATION_BLOCK);
-    return shape_like_input(call);
-}
-
-static void rotate_range(void *context, size_t begin, size_t end, int thread) {
-    (void)thread;
-    const OpCall *call = context;
-    kernels()->condition(input_floats(call, 0) + begin, (float *)call->outputs[0].data + begin,
-                         end - begin, &(Conditioning){.rotates = true});
-}
-
-static Status run_rotate(OpCall *call) {
-    team_for_ranges(call->team, tensor_count(call->inputs[0]),
-                    rows_per_task(ROTATION_BLOCK) * ROTATION_BLOCK, rotate_range, call);
-    return OK;
-}
-
-const Operator OP_ROTATE = {
-    .name = "Rotate",
-    .domain = MACHINE_DOMAIN,
-    .since = 1,
-    .min_inputs = 1,
-    .max_inputs = 1,
-    .max_outputs = 1,
-    .shape = shape_rotate,
-    .run = run_rotate,
 };

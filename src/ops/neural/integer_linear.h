@@ -1,9 +1,10 @@
 // The machine's IntegerLinear, which is Linear on the integer tiles. Its inputs are these, with the
 // last four repeated for each output. All but x and the weights may be omitted.
 //
-// A float x is conditioned by the shift, the scale and the attribute `rotate`, and then quantized
-// row by row. An x of bytes has its zero point and its scale in their place. Weights of bytes have
-// scales and zero points, for all or for each column. Float weights are narrowed to int16.
+// A float x is conditioned by the shift, the scale and the attribute `rotate`, which is the size of
+// a block or 0, and then quantized row by row. An x of bytes has its zero point and its scale in
+// their place. Weights of bytes have scales and zero points, for all or for each column. Float
+// weights are narrowed to int16.
 #pragma once
 
 enum {

@@ -1,13 +1,13 @@
 // The constant matrices of a model, the nodes that read them, and what becomes of each.
 #pragma once
 
+#include "ops/neural/rotation.h"
 #include "passes/quantize.h"
-
-enum { ROTATION_BLOCK = 64 };
 
 // How an input is centred, scaled and rotated. The matrices that read one input share it.
 typedef struct {
     size_t depth;
+    size_t block;                // of the rotation; 0 if none divides the depth
     const float *shift, *spread; // of the input's channels; each may be NULL
     float *energy;               // the sum of the squared weights that read each channel
     float *scale;                // what the input is multiplied by; NULL without a spread
@@ -25,9 +25,10 @@ typedef struct {
 
     Basis *basis;     // NULL while it stays float
     int8_t *integers; // [depth, width], or [width, depth] if there are lookups
-    float *steps;     // for each output, the worth of 1
+    float *steps;     // the worth of 1: [width, steps_per_output]
+    float *mean_row;  // taken out of a table that no product reads; otherwise NULL
     float *offsets;   // for each output, the product with the shift; NULL without one
-    Value *integer_value, *step_vector, *step_column;
+    Value *integer_value, *step_vector, *step_rows, *mean_value;
 } Matrix;
 
 // A MatMul, a Gemm or a Gather.
@@ -57,8 +58,10 @@ static inline size_t matrix_width(const Matrix *matrix) {
     return (size_t)matrix->view.dims[1];
 }
 
-static inline bool basis_rotates(const Basis *basis) {
-    return basis->depth % ROTATION_BLOCK == 0;
+// An integer sum needs one step throughout, but a lookup can afford one for each block.
+static inline size_t steps_per_output(const Matrix *matrix) {
+    size_t block = matrix->basis->block;
+    return block && !matrix->products ? matrix_depth(matrix) / block : 1;
 }
 
 // ---- find.c
@@ -72,14 +75,15 @@ Status find_normalization(Value *input, Arena *arena, Basis *basis);
 
 // ---- numbers.c
 
+// Sets the shift and the spread from a sample of the input.
+Status summarize_rows(const InputRows *rows, bool is_spiky, Arena *arena, Basis *basis);
+Status find_mean_row(Matrix *table, Arena *arena);
 // Adds the matrix to its basis's energy.
 void add_energy(const Matrix *matrix, Team *team);
 // Sets the scale, once the energy is complete.
 Status balance_basis(Basis *basis, Arena *arena);
 // Sets the integers, steps and offsets.
 Status narrow_matrix(Matrix *matrix, Team *team, Arena *arena);
-// The normalised Sylvester Hadamard matrix, which is its own inverse.
-void fill_rotation(float rotation[ROTATION_BLOCK][ROTATION_BLOCK]);
 
 // ---- spell.c
 

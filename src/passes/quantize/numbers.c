@@ -6,14 +6,6 @@
 
 enum { LANES = 64, LARGEST_INTEGER = 127 };
 
-static const float ROTATION_ENTRY = 0.125F; // one over the root of ROTATION_BLOCK
-
-void fill_rotation(float rotation[ROTATION_BLOCK][ROTATION_BLOCK]) {
-    for (unsigned i = 0; i < ROTATION_BLOCK; i++)
-        for (unsigned j = 0; j < ROTATION_BLOCK; j++)
-            rotation[i][j] = __builtin_parity(i & j) ? -ROTATION_ENTRY : ROTATION_ENTRY;
-}
-
 // Fills `rows` lines of LANES numbers, with zeros past the view's last column.
 static void read_strip(const Weight *view, size_t first_row, size_t rows, size_t first_column,
                        float (*strip)[LANES]) {
@@ -54,6 +46,39 @@ static double mean_of(const float *numbers, size_t count) {
     double sum = 0;
     for (size_t i = 0; i < count; i++) sum += numbers[i];
     return sum / (double)count;
+}
+
+// A small sample misses channels that are seldom active, so each leans towards the average. A spike
+// in a few rows is only partly believed, since scaling it down enlarges the weights of all rows.
+Status summarize_rows(const InputRows *rows, bool is_spiky, Arena *arena, Basis *basis) {
+    const float leaning = 0.3F, belief = is_spiky ? 0.75F : 1, share = 1 / (float)rows->count;
+    size_t depth = basis->depth;
+    float *mean = arena_new(arena, float, depth), *spread = arena_new(arena, float, depth);
+    TRY_ALLOC(mean && spread);
+    const float *end = rows->numbers + rows->count * depth;
+    for (const float *row = rows->numbers; row < end; row += depth)
+        for (size_t k = 0; k < depth; k++) mean[k] += row[k] * share;
+    for (const float *row = rows->numbers; row < end; row += depth)
+        for (size_t k = 0; k < depth; k++)
+            spread[k] += (row[k] - mean[k]) * (row[k] - mean[k]) * share;
+    float average = (float)mean_of(spread, depth);
+    for (size_t k = 0; k < depth; k++)
+        spread[k] = powf((1 - leaning) * spread[k] + leaning * average, belief / 2);
+    basis->shift = mean;
+    basis->spread = spread;
+    return OK;
+}
+
+Status find_mean_row(Matrix *table, Arena *arena) {
+    size_t depth = matrix_depth(table), count = matrix_width(table);
+    float *row = arena_new(arena, float, depth);
+    TRY_ALLOC(row && (table->mean_row = arena_new(arena, float, depth)));
+    Weight rows = weight_transposed(table->view);
+    for (size_t i = 0; i < count; i++) {
+        weight_read(&rows, i * depth, depth, row);
+        for (size_t k = 0; k < depth; k++) table->mean_row[k] += row[k] * (1 / (float)count);
+    }
+    return OK;
 }
 
 // The floor keeps a dead channel from getting a scale of zero or infinity.
@@ -97,14 +122,15 @@ static void butterfly(float *restrict a, float *restrict b) {
 }
 
 static void change_basis(const Basis *basis, float (*strip)[LANES]) {
-    bool rotates = basis_rotates(basis);
+    size_t block = basis->block;
+    float entry = block ? rotation_entry(block, 0, 0) : 1;
     for (size_t k = 0; k < basis->depth; k++) {
-        float factor = (rotates ? ROTATION_ENTRY : 1) / (basis->scale ? basis->scale[k] : 1);
+        float factor = entry / (basis->scale ? basis->scale[k] : 1);
         for (size_t j = 0; j < LANES; j++) strip[k][j] *= factor;
     }
-    for (size_t block = 0; rotates && block < basis->depth; block += ROTATION_BLOCK)
-        for (size_t half = 1; half < ROTATION_BLOCK; half *= 2)
-            for (size_t k = block; k < block + ROTATION_BLOCK; k++)
+    for (size_t first = 0; block && first < basis->depth; first += block)
+        for (size_t half = 1; half < block; half *= 2)
+            for (size_t k = first; k < first + block; k++)
                 if (!(k & half)) butterfly(strip[k], strip[k + half]);
 }
 
@@ -125,20 +151,13 @@ static bool choose_steps(float (*strip)[LANES], size_t depth, float steps[LANES]
     return finite;
 }
 
-static void narrow_strip(void *context, size_t task, int thread) {
-    const Narrowing *job = context;
-    const Matrix *matrix = job->matrix;
-    size_t depth = matrix_depth(matrix), width = matrix_width(matrix);
-    size_t first = task * LANES, columns = MIN(LANES, width - first);
-    float(*strip)[LANES] = job->strips + (size_t)thread * depth, steps[LANES];
-    read_strip(&matrix->view, 0, depth, first, strip);
-    if (matrix->offsets) multiply_by_shift(matrix->basis, strip, matrix->offsets + first, columns);
-    change_basis(matrix->basis, strip);
-    bool finite = choose_steps(strip, depth, steps);
-    memcpy(matrix->steps + first, steps, columns * sizeof *steps);
-
+// Rounds some rows of the strip that starts at column `first`.
+static void store_levels(const Matrix *matrix, float (*strip)[LANES], size_t first_row, size_t rows,
+                         size_t first, const float steps[LANES]) {
     const float rounder = 0x1.8p23F; // adding it leaves no bits for a fraction
-    for (size_t k = 0; finite && k < depth; k++) {
+    size_t depth = matrix_depth(matrix), width = matrix_width(matrix);
+    size_t columns = MIN(LANES, width - first);
+    for (size_t k = first_row; k < first_row + rows; k++) {
         int8_t line[LANES];
         for (size_t j = 0; j < LANES; j++)
             line[j] = (int8_t)(int32_t)(strip[k][j] / steps[j] + rounder - rounder);
@@ -148,17 +167,36 @@ static void narrow_strip(void *context, size_t task, int thread) {
     }
 }
 
+static void narrow_strip(void *context, size_t task, int thread) {
+    const Narrowing *job = context;
+    const Matrix *matrix = job->matrix;
+    size_t depth = matrix_depth(matrix), parts = steps_per_output(matrix), rows = depth / parts;
+    size_t first = task * LANES, columns = MIN(LANES, matrix_width(matrix) - first);
+    float(*strip)[LANES] = job->strips + (size_t)thread * depth, steps[LANES];
+    read_strip(&matrix->view, 0, depth, first, strip);
+    if (matrix->offsets) multiply_by_shift(matrix->basis, strip, matrix->offsets + first, columns);
+    for (size_t k = 0; matrix->mean_row && k < depth; k++)
+        for (size_t j = 0; j < LANES; j++) strip[k][j] -= matrix->mean_row[k];
+    change_basis(matrix->basis, strip);
+    for (size_t part = 0; part < parts; part++) {
+        if (choose_steps(strip + part * rows, rows, steps))
+            store_levels(matrix, strip, part * rows, rows, first, steps);
+        for (size_t j = 0; j < columns; j++) matrix->steps[(first + j) * parts + part] = steps[j];
+    }
+}
+
 Status narrow_matrix(Matrix *matrix, Team *team, Arena *arena) {
     size_t depth = matrix_depth(matrix), width = matrix_width(matrix);
+    size_t step_count = width * steps_per_output(matrix);
     TRY_ALLOC(matrix->integers = arena_alloc(arena, depth, width));
-    TRY_ALLOC(matrix->steps = arena_new(arena, float, width));
+    TRY_ALLOC(matrix->steps = arena_new(arena, float, step_count));
     if (matrix->basis->shift) TRY_ALLOC(matrix->offsets = arena_new(arena, float, width));
     SCOPED(mem_release)
     void *strips = mem_alloc(depth * (size_t)team_size(team), sizeof(float[LANES]));
     TRY_ALLOC(strips);
     team_for(team, ceil_div(width, LANES), narrow_strip, &(Narrowing){matrix, strips});
     weight_release_pages(&matrix->view);
-    for (size_t i = 0; i < width; i++)
+    for (size_t i = 0; i < step_count; i++)
         if (!isfinite(matrix->steps[i]))
             return fail(ERR_INVALID, "the weight %s holds numbers that are not finite",
                         matrix->origin->name);

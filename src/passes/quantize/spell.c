@@ -7,7 +7,7 @@ enum { FIRST_OPSET_WITH_AXIS_SCALES = 13 };
 typedef struct {
     Model *model;
     Builder builder; // before the reader that is being replaced
-    Value *rotation;
+    Value *rotations[WIDEST_ROTATION / ROTATION_BLOCK + 1]; // by block / ROTATION_BLOCK
 } Speller;
 
 // In the top graph, where every reader sees it. `data` must live as long as the model.
@@ -40,16 +40,25 @@ static Value *shared_floats(Speller *speller, Value **value, IntList dims, const
 
 // ---- The basis
 
-static Value *rotate(Speller *speller, Value *x) {
+static Value *rotation_matrix(Speller *speller, size_t block) {
+    Value **matrix = &speller->rotations[block / ROTATION_BLOCK];
+    float *entries = *matrix ? NULL : new_floats(speller, block * block);
+    if (!entries) return *matrix;
+    for (size_t i = 0; i < block * block; i++)
+        entries[i] = rotation_entry(block, i / block, i % block);
+    return *matrix =
+               shared_weight(speller, NULL, TYPE_FLOAT32, INTS((Dim)block, (Dim)block), entries);
+}
+
+// `steps` has a number for each block, to multiply it by first; it may be NULL.
+static Value *rotate(Speller *speller, const Basis *basis, Value *x, Value *steps) {
+    if (!basis->block) return x;
     Builder *b = &speller->builder;
-    if (!speller->rotation) {
-        float rotation[ROTATION_BLOCK][ROTATION_BLOCK];
-        fill_rotation(rotation);
-        shared_floats(speller, &speller->rotation, INTS(ROTATION_BLOCK, ROTATION_BLOCK),
-                      (const float *)rotation);
-    }
-    Value *blocks = apply(b, "Reshape", x, emit_ints(b, INTS(-1, ROTATION_BLOCK)));
-    Value *rotated = apply(b, "MatMul", blocks, speller->rotation);
+    Value *matrix = rotation_matrix(speller, basis->block);
+    Value *blocks = apply(b, "Reshape", x, emit_ints(b, INTS(-1, (Dim)basis->block)));
+    if (steps)
+        blocks = apply(b, "Mul", blocks, apply(b, "Reshape", steps, emit_ints(b, INTS(-1, 1))));
+    Value *rotated = apply(b, "MatMul", blocks, matrix);
     return apply(b, "Reshape", rotated, apply(b, "Shape", x, NULL));
 }
 
@@ -70,7 +79,7 @@ static Value *into_basis(Speller *speller, Basis *basis, Value *x) {
             b, "Sub", x,
             shared_floats(speller, &basis->shift_value, INTS((Dim)basis->depth), basis->shift));
     x = rescale(speller, basis, x);
-    return basis->turned = basis_rotates(basis) ? rotate(speller, x) : x;
+    return basis->turned = rotate(speller, basis, x, NULL);
 }
 
 // ---- The weights
@@ -84,10 +93,11 @@ static Value *integers_of(Speller *speller, Matrix *matrix) {
     return matrix->integer_value = shared_weight(speller, name, TYPE_INT8, dims, matrix->integers);
 }
 
-static Value *steps_of(Speller *speller, Matrix *matrix, bool as_column) {
+static Value *steps_of(Speller *speller, Matrix *matrix, bool as_rows) {
     Dim width = (Dim)matrix_width(matrix);
-    if (as_column)
-        return shared_floats(speller, &matrix->step_column, INTS(width, 1), matrix->steps);
+    if (as_rows)
+        return shared_floats(speller, &matrix->step_rows,
+                             INTS(width, (Dim)steps_per_output(matrix)), matrix->steps);
     return shared_floats(speller, &matrix->step_vector, INTS(width), matrix->steps);
 }
 
@@ -165,9 +175,13 @@ static Value *spell_lookup(Speller *speller, Reader reader) {
     Matrix *table = reader.matrix;
     Value *ids = reader.node->inputs[1];
     Value *rows = cast_to(b, apply(b, "Gather", integers_of(speller, table), ids), TYPE_FLOAT32);
-    rows = apply(b, "Mul", rows, apply(b, "Gather", steps_of(speller, table, true), ids));
-    if (basis_rotates(table->basis)) rows = rotate(speller, rows);
-    return rescale(speller, table->basis, rows);
+    Value *steps = apply(b, "Gather", steps_of(speller, table, true), ids);
+    bool has_blocks = steps_per_output(table) > 1;
+    if (!has_blocks) rows = apply(b, "Mul", rows, steps);
+    rows = rotate(speller, table->basis, rows, has_blocks ? steps : NULL);
+    if (!table->mean_row) return rescale(speller, table->basis, rows);
+    IntList dims = INTS((Dim)matrix_depth(table));
+    return apply(b, "Add", rows, shared_floats(speller, &table->mean_value, dims, table->mean_row));
 }
 
 Status respell_readers(Model *model, const Matrices *found) {
