@@ -9,6 +9,22 @@ Status copier_spend(Copier *copier, size_t cost) {
     return OK;
 }
 
+// Copies share their text and lists, but every pass reads them again for each.
+static size_t cost_of_bytes(size_t bytes) {
+    return bytes / 64;
+}
+
+static size_t attribute_bytes(const Attribute *attribute) {
+    if (attribute->kind == ATTRIBUTE_STRING) return attribute->text.size;
+    bool is_list = attribute->kind >= ATTRIBUTE_FLOATS && attribute->kind <= ATTRIBUTE_STRINGS;
+    return is_list ? attribute->count * sizeof(int64_t) : 0;
+}
+
+static size_t name_bytes(const Node *node) {
+    return strlen(node->op_type) + strlen(node->domain) + (node->name ? strlen(node->name) : 0) +
+           (node->overload ? strlen(node->overload) : 0);
+}
+
 static Status check_room_to_nest(const Graph *graph) {
     int depth = 1;
     for (; graph && graph->parent; graph = graph->parent->graph) depth++;
@@ -24,6 +40,8 @@ static Status define(Copier *copier, Graph *graph, const Value *original, Value 
 static Status copy_attribute(Copier *copier, const Attribute *original, Node *node) {
     const Attribute *given = original;
     if (original->reference && copier->resolve) given = copier->resolve(copier, original);
+    size_t bytes = strlen(original->name) + (original->reference ? strlen(original->reference) : 0);
+    TRY(copier_spend(copier, cost_of_bytes(bytes + (given ? attribute_bytes(given) : 0))));
     if (!given) return OK;
     Attribute attribute = *given;
     attribute.name = original->name;
@@ -39,7 +57,7 @@ static Status copy_attribute(Copier *copier, const Attribute *original, Node *no
 
 Status copy_node(Copier *copier, const Node *original, Graph *graph, Node *before) {
     TRY(copier_spend(copier, (size_t)1 + original->input_count + original->output_count +
-                                 original->attribute_count));
+                                 original->attribute_count + cost_of_bytes(name_bytes(original))));
     Node *node;
     TRY(graph_add_node(graph, before, original, &node));
     for (int i = 0; i < original->input_count; i++)

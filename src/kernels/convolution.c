@@ -52,6 +52,7 @@ static void gather_patches(void *context, size_t begin, size_t end, int thread) 
     (void)thread;
     const Chunk *chunk = context;
     const Convolution *c = chunk->job->convolution;
+    if (c->inputs == 0) return; // empty filters may have any number of taps
     size_t channels = c->groups * c->inputs, step = (size_t)c->window.axes[2].dilation * channels;
     for (size_t row = begin; row < end; row++) {
         float *patch = chunk->left + row * patch_floats(c);

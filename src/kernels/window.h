@@ -65,7 +65,7 @@ static inline bool tap_walk_next(TapWalk *walk) {
     if (++walk->y == at[1].end) walk->z++, walk->y = at[1].begin;
     int64_t plane = at[0].origin + z * axes[0].dilation;
     int64_t line = plane * axes[1].input + at[1].origin + y * axes[1].dilation;
-    walk->tap = (size_t)((z * axes[1].taps + y) * axes[2].taps + x);
+    walk->tap = ((size_t)z * (size_t)axes[1].taps + (size_t)y) * (size_t)axes[2].taps + (size_t)x;
     walk->pixel =
         walk->image + (size_t)(line * axes[2].input + at[2].origin + x * axes[2].dilation);
     return true;

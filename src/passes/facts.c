@@ -72,14 +72,23 @@ Status node_check_operands(Arena *arena, const Node *node) {
     return gather_facts(node, inputs) ? ask_shape_rule(arena, node, inputs, results, &op) : OK;
 }
 
+// No run gets that far, and the shape rules that follow add sizes unchecked.
+static bool has_impossible_axis(const Tensor *fact) {
+    for (int i = 0; i < fact->rank; i++)
+        if (fact->dims[i] > (Dim)MAX_TENSOR_BYTES) return true;
+    return false;
+}
+
 // Any status but ERR_MEMORY means that nothing is known.
 static Status apply_shape_rule(Symbols *symbols, const Node *node, const Tensor **inputs,
                                Tensor *results) {
     if (!gather_facts(node, inputs)) return ERR_UNSUPPORTED;
     const Operator *op;
     TRY(ask_shape_rule(&symbols->arena, node, inputs, results, &op));
-    for (int i = 0; i < node->output_count; i++)
+    for (int i = 0; i < node->output_count; i++) {
+        if (has_impossible_axis(&results[i])) return ERR_UNSUPPORTED;
         name_unknown_dims(symbols, node, op->flags, &results[i]);
+    }
     return track_elements(symbols, node, op->flags, inputs, results);
 }
 

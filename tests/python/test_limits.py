@@ -88,6 +88,17 @@ def calls(depth, body):
     return encoded(nodes=[call(0)("x", "y")], functions=functions)
 
 
+def repeated(op_type, **attributes):
+    """One node, which inlining would copy 65,536 times."""
+
+    def body(call):
+        first, second = call("x", "t"), call("t", "y")
+        is_last = first.op_type == "Relu"
+        return [helper.make_node(op_type, ["x"], ["t"], **attributes) if is_last else first, second]
+
+    return calls(17, body)
+
+
 def inside_if(call):
     then = helper.make_graph([call("x", "t")], "then", [], [floats("t")])
     other = helper.make_graph([helper.make_node("Neg", ["x"], ["e"])], "else", [], [floats("e")])
@@ -116,6 +127,8 @@ ONNX = {
     ),
     "more than 64 deep": lambda: calls(65, lambda call: [call("x", "y")]),
     "too large": lambda: calls(50, lambda call: [call("x", "t"), call("t", "y")]),
+    "grows too large": lambda: repeated("Relu", note="a" * 500_000),
+    "graph grows too large": lambda: repeated("R" * 500_000),
     "the limit is 8": lambda: filled(*[1] * 9),
     "limit of 1 TiB": lambda: filled(2**20, 2**20),
     "out of memory": lambda: filled(2**15, 2**15),
