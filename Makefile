@@ -5,6 +5,7 @@ TESTING = -DSARD_TESTS=ON -DSARD_WERROR=ON
 # The sanitized build also stands in for a processor with AVX-512, where this one has none.
 EMULATE = $(shell grep -qsw avx512f /proc/cpuinfo && echo OFF || echo ON)
 SANITIZED = -DSARD_SANITIZE=address,undefined -DSARD_EMULATE_AVX512=$(EMULATE)
+FUZZING = -DSARD_TESTS=ON -DCMAKE_C_COMPILER=clang -DSARD_SANITIZE=fuzzer-no-link,address,undefined
 # Only the kernels are optimised for Arm, which saves compile time. Elsewhere GCC then warns of
 # copies in branches that it would have removed.
 ARM = -DCMAKE_TOOLCHAIN_FILE=cmake/arm64.cmake -DCMAKE_SYSROOT="$$(scripts/arm-sysroot)" \
@@ -18,7 +19,7 @@ MAKEFLAGS += --no-print-directory
 build = cmake -S . -B $(1) --log-level=WARNING $(2) && cmake --build $(1) --parallel $(JOBS) \
 	$(if $(3),--target $(3))
 
-.PHONY: all demo install test test-arm test-full test-build bench clean
+.PHONY: all demo install test test-arm test-full test-build fuzz bench clean
 
 all:
 	@scripts/system-packages build
@@ -50,6 +51,12 @@ test-arm: all
 test-full: test-build
 	@scripts/system-packages full
 	"$$(scripts/python-env reference)" -m pytest tests/full $(ARGS)
+
+fuzz: all
+	@scripts/system-packages fuzz
+	$(call build,build/fuzz,$(FUZZING),fuzzer)
+	"$$(scripts/python-env test)" tests/fuzz/seeds.py build/fuzz/corpus
+	tests/fuzz/run $(or $(ARGS),600)
 
 bench: all
 	@scripts/system-packages full

@@ -1,0 +1,34 @@
+// Replays every input that once made a fuzzer fail.
+#include <glob.h>
+#include <stdio.h>
+
+#include "base/file.h"
+#include "support/testing.h"
+#include "targets.h"
+
+// A file named valid* must pass, which shows that the target reaches its end.
+static void replay(const Target *target, const char *path) {
+    SCOPED_ARENA Arena arena = {0};
+    Span input;
+    print_message("%s\n", path);
+    assert_ok(file_map(&arena, path, &input));
+    Status status = target_run(target, input);
+    if (str_starts_with(path_name(path), "valid")) assert_ok(status);
+}
+
+TEST(findings_are_survived) {
+    const Target *target;
+    for (size_t i = 0; (target = target_at(i)); i++) {
+        char pattern[4096];
+        glob_t found;
+        snprintf(pattern, sizeof pattern, TESTS "/fuzz/findings/%s/*", target->name);
+        assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+        for (size_t k = 0; k < found.gl_pathc; k++) replay(target, found.gl_pathv[k]);
+        globfree(&found);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(findings_are_survived)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
