@@ -19,7 +19,7 @@ MAKEFLAGS += --no-print-directory
 build = cmake -S . -B $(1) --log-level=WARNING $(2) && cmake --build $(1) --parallel $(JOBS) \
 	$(if $(3),--target $(3))
 
-.PHONY: all demo install test test-arm test-full test-build fuzz bench clean
+.PHONY: all demo install wheel test test-arm test-full test-build fuzz bench clean
 
 all:
 	@scripts/system-packages build
@@ -31,6 +31,10 @@ demo: all
 
 install: all
 	cmake --install build $(if $(PREFIX),--prefix "$(PREFIX)")
+
+wheel:
+	@scripts/system-packages wheel
+	"$$(scripts/python-env wheel)" scripts/build_wheel.py build/wheel
 
 test-build:
 	@scripts/system-packages test
@@ -58,8 +62,9 @@ fuzz: all
 	"$$(scripts/python-env test)" tests/fuzz/seeds.py build/fuzz/corpus
 	tests/fuzz/run $(or $(ARGS),600)
 
-bench: all
+bench:
 	@scripts/system-packages full
+	$(call build,build,-DSARD_PYTHON=ON)
 	"$$(scripts/python-env reference)" -m bench $(ARGS)
 
 clean:
