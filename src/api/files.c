@@ -78,7 +78,7 @@ sard_status sard_file_write(sard_file *file, const void *data, size_t size) {
     Status status = require_state(file, FILE_PLAIN);
     if (status == OK) status = sink_write(output_sink(&file->plain), data, size);
     // Someone may be waiting at the other end of a pipe.
-    if (status == OK && !file->plain.temporary_path) status = output_flush(&file->plain);
+    if (status == OK && !file->plain.temporary.path) status = output_flush(&file->plain);
     return close_on_failure(file, status);
 }
 
@@ -112,5 +112,5 @@ void sard_file_free(sard_file *file) {
 }
 
 void sard_discard_unfinished_files(void) {
-    output_discard_all();
+    temporary_remove_all();
 }

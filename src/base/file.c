@@ -8,8 +8,13 @@
 
 Status fail_errno(const char *action, const char *path) {
     int code = errno;
-    return fail(code == ENOENT ? ERR_NOT_FOUND : ERR_IO, "cannot %s %s: %s", action, path,
-                strerror(code));
+    error_set("cannot %s %s: %s", action, path, strerror(code));
+    if (code == ENOMEM) return ERR_MEMORY;
+    return code == ENOENT ? ERR_NOT_FOUND : ERR_IO;
+}
+
+void close_descriptor(const int *descriptor) {
+    if (*descriptor >= 0) close(*descriptor);
 }
 
 static void unmap(void *resource) {
@@ -34,11 +39,10 @@ static Status map_descriptor(Arena *arena, int descriptor, const char *path, Spa
 }
 
 Status file_map(Arena *arena, const char *path, Span *contents) {
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); // a pipe must not block us
+    // A pipe must not block us.
+    SCOPED_DESCRIPTOR int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) return fail_errno("open", path);
-    Status status = map_descriptor(arena, descriptor, path, contents);
-    close(descriptor);
-    return status;
+    return map_descriptor(arena, descriptor, path, contents);
 }
 
 void file_release_pages(const void *data, size_t size) {

@@ -22,5 +22,9 @@ const char *path_name(const char *path);
 // Creates a folder and its missing parents.
 Status make_folders(const char *path);
 
+// Closes a descriptor, unless it is negative.
+void close_descriptor(const int *descriptor);
+#define SCOPED_DESCRIPTOR SCOPED(close_descriptor)
+
 // Reports errno, as "cannot ACTION PATH: reason".
 Status fail_errno(const char *action, const char *path);

@@ -1,7 +1,6 @@
 #include "base/sink.h"
 
-#include <errno.h>
-#include <stdatomic.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,65 +14,43 @@ Sink buffer_sink(Buffer *buffer) {
     return (Sink){write_buffer, buffer};
 }
 
-// Slots in place of a list, since a signal handler cannot take a lock.
-static _Atomic(const char *) temporary_paths[64];
-
-static void swap_temporary_path(const char *old, const char *path) {
-    for (size_t i = 0; i < COUNT_OF(temporary_paths); i++) {
-        const char *expected = old;
-        if (atomic_compare_exchange_strong(&temporary_paths[i], &expected, path)) return;
-    }
+static Status open_temporary(OutputFile *file, const char *folder) {
+    if (!folder) TRY_ALLOC(folder = path_folder(&file->arena, file->path));
+    TRY(temporary_file(&file->arena, folder, file->path, &file->temporary));
+    // The lock must outlast the stream, whose closing may be the first to report a full disk.
+    int descriptor = fcntl(file->temporary.descriptor, F_DUPFD_CLOEXEC, 0);
+    if (descriptor >= 0 && (file->stream = fdopen(descriptor, "wb"))) return OK;
+    Status status = fail_errno("write", file->path);
+    if (descriptor >= 0) close(descriptor);
+    return status;
 }
 
-static void remove_temporaries(int (*remove_path)(const char *)) {
-    for (size_t i = 0; i < COUNT_OF(temporary_paths); i++) {
-        const char *path = temporary_paths[i];
-        if (path) remove_path(path);
-    }
+// These look like regular files when the shell has sent them to one, but cannot be replaced.
+static bool names_a_descriptor(const char *path) {
+    return str_equal(path, "/dev/stdout") || str_equal(path, "/dev/stderr") ||
+           str_starts_with(path, "/dev/fd/") || str_starts_with(path, "/proc/self/fd/");
 }
 
-void output_discard_all(void) {
-    remove_temporaries(unlink);
-    remove_temporaries(rmdir);
-}
-
-void output_track_folder(const char *path, bool tracked) {
-    swap_temporary_path(tracked ? NULL : path, tracked ? path : NULL);
-}
-
-static void forget_temporary(OutputFile *file) {
-    if (file->temporary_path) swap_temporary_path(file->temporary_path, NULL);
-    file->temporary_path = NULL;
-}
-
-static Status open_temporary(OutputFile *file) {
-    static atomic_uint serial;
-    const char *folder = path_folder(&file->arena, file->path);
-    TRY_ALLOC(folder);
-    TRY(make_folders(folder));
-    const char *path;
-    do {
-        path = arena_printf(&file->arena, "%s/.sard-%d-%u.partial", folder, getpid(), serial++);
-        TRY_ALLOC(path);
-        file->stream = fopen(path, "wbxe");
-    } while (!file->stream && errno == EEXIST);
-    if (!file->stream) return fail_errno("write", file->path);
-    file->temporary_path = path;
-    swap_temporary_path(NULL, path);
-    return OK;
-}
-
-Status output_open(OutputFile *file, const char *path) {
+Status output_open_in(OutputFile *file, const char *folder, const char *path) {
     TRY_ALLOC(file->path = arena_string(&file->arena, path));
     struct stat old;
-    if (stat(path, &old) != 0) return open_temporary(file);
-    if (S_ISREG(old.st_mode)) {
-        TRY(open_temporary(file));
+    if (stat(path, &old) != 0) return open_temporary(file, folder);
+    if (S_ISREG(old.st_mode) && !names_a_descriptor(path)) {
+        TRY(open_temporary(file, folder));
         fchmod(fileno(file->stream), old.st_mode & 0777); // a private file stays private
         return OK;
     }
-    file->stream = fopen(path, "wbe");
+    file->stream = fopen(path, S_ISREG(old.st_mode) ? "abe" : "wbe");
     return file->stream ? OK : fail_errno("write", path);
+}
+
+Status output_open(OutputFile *file, const char *path) {
+    return output_open_in(file, NULL, path);
+}
+
+Status output_require_regular(const OutputFile *file, const char *purpose) {
+    if (file->temporary.path) return OK;
+    return fail(ERR_ARGUMENT, "%s is not a regular file, which is needed %s", file->path, purpose);
 }
 
 static Status write_output(void *context, const void *data, size_t size) {
@@ -89,20 +66,20 @@ Status output_flush(OutputFile *file) {
     return fflush(file->stream) == 0 ? OK : fail_errno("write", file->path);
 }
 
-Status output_commit(OutputFile *file) {
+Status output_close_stream(OutputFile *file) {
     FILE *stream = file->stream;
     file->stream = NULL;
-    if (fclose(stream) != 0) return fail_errno("write", file->path);
-    if (file->temporary_path && rename(file->temporary_path, file->path) != 0)
-        return fail_errno("write", file->path);
-    forget_temporary(file);
-    return OK;
+    return fclose(stream) == 0 ? OK : fail_errno("write", file->path);
+}
+
+Status output_commit(OutputFile *file) {
+    TRY(output_close_stream(file));
+    return file->temporary.path ? temporary_rename(&file->temporary, file->path) : OK;
 }
 
 void output_close(OutputFile *file) {
     if (file->stream) fclose(file->stream);
-    if (file->temporary_path) unlink(file->temporary_path);
-    forget_temporary(file);
+    temporary_remove(&file->temporary);
     arena_free(&file->arena);
     *file = (OutputFile){0};
 }

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "base/arena.h"
 #include "base/buffer.h"
+#include "base/temporary.h"
 
 typedef struct {
     Status (*write)(void *context, const void *data, size_t size);
@@ -23,21 +23,23 @@ typedef struct {
     Arena arena;
     FILE *stream;
     const char *path;
-    const char *temporary_path; // NULL for a device or a pipe, which is written directly
+    Temporary temporary; // none for a device or a pipe, which is written directly
 } OutputFile;
 
 #define SCOPED_OUTPUT SCOPED(output_close)
 
 // Creates missing folders.
 Status output_open(OutputFile *file, const char *path);
+// The same, with the temporary file in `folder`. NULL puts it beside the final name.
+Status output_open_in(OutputFile *file, const char *folder, const char *path);
+// Refuses a device or a pipe: "..., which is needed PURPOSE".
+Status output_require_regular(const OutputFile *file, const char *purpose);
 Sink output_sink(OutputFile *file);
 Status output_flush(OutputFile *file);
+// Reports what could not be written. output_commit does this too.
+Status output_close_stream(OutputFile *file);
 Status output_commit(OutputFile *file);
 // Discards what was not committed.
 void output_close(OutputFile *file);
-// For a signal handler that is about to end the process: removes every temporary file.
-void output_discard_all(void);
-// Makes it remove a staging folder too, if that leaves it empty. The path is borrowed meanwhile.
-void output_track_folder(const char *path, bool tracked);
 
 Status file_write(const char *path, Span contents);

@@ -1,5 +1,6 @@
 #include "convert/export.h"
 
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -128,16 +129,16 @@ static Status check_written_file(void *context, const char *path) {
                         &reference.about));
     TRY(apply_renames(renamed, export->options, &reference.about));
     reference.model = renamed;
-    TRY(verify_bundles(written, &reference, &export->options->check, &report->check));
-    return export->folder ? export_folder_write_files(export->folder) : OK;
+    return verify_bundles(written, &reference, &export->options->check, &report->check);
 }
 
 static Status write_model(Export *export) {
-    OnnxWriteOptions writing = {export->options->external_data, check_written_file, export};
+    OnnxWriteOptions writing = {export->options->external_data, check_written_file, export,
+                                export->folder ? &export->folder->outputs : NULL};
     return onnx_write_file(export->model, export->path, &writing);
 }
 
-// The two are checked together, so the encoder takes its name only after its decoder.
+// The two are checked together, so the decoder is written as the encoder's check.
 static Status write_decoder_of(void *context, const char *encoder_path) {
     Export *export = context;
     SCOPED_MODEL Model *encoder = NULL;
@@ -152,17 +153,19 @@ static Status write_decoder_of(void *context, const char *encoder_path) {
 static Status write_encoder_and_decoder(Export *export) {
     SCOPED_MODEL Model *encoder = NULL;
     TRY(export_form(export->bundle, export->options, FORM_ENCODER, &encoder));
-    OnnxWriteOptions writing = {export->options->external_data, write_decoder_of, export};
+    OnnxWriteOptions writing = {export->options->external_data, write_decoder_of, export,
+                                &export->folder->outputs};
     return onnx_write_file(encoder, export->folder->encoder_path, &writing);
 }
 
-static Status count_bytes(ExportReport *report, const char *path, bool has_data) {
-    const char *paths[] = {path, arena_printf(&report->check.arena, "%s_data", path)};
-    TRY_ALLOC(paths[1]);
-    struct stat status;
-    for (int i = 0; i <= has_data; i++)
-        if (stat(paths[i], &status) == 0) report->bytes += (uint64_t)status.st_size;
-    return OK;
+// Cannot fail, since the files have their names by now.
+static void count_bytes(ExportReport *report, const char *path, bool has_data) {
+    for (int i = 0; i <= has_data; i++) {
+        char name[PATH_MAX];
+        snprintf(name, sizeof name, "%s%s", path, i ? "_data" : "");
+        struct stat status;
+        if (stat(name, &status) == 0) report->bytes += (uint64_t)status.st_size;
+    }
 }
 
 static Status export_to_folder(Export export, bool has_encoder) {
@@ -179,8 +182,9 @@ static Status export_to_folder(Export export, bool has_encoder) {
     export.folder = &folder;
     export.path = folder.model_path;
     TRY(has_encoder ? write_encoder_and_decoder(&export) : write_model(&export));
-    TRY(export_folder_commit(&folder, report->external_data, export.encoder_has_data));
-    return has_encoder ? count_bytes(report, report->encoder_path, export.encoder_has_data) : OK;
+    TRY(export_folder_commit(&folder));
+    if (has_encoder) count_bytes(report, report->encoder_path, export.encoder_has_data);
+    return OK;
 }
 
 Status export_bundle(const Bundle *bundle, const char *path, const ExportOptions *options,
@@ -205,7 +209,8 @@ Status export_bundle(const Bundle *bundle, const char *path, const ExportOptions
     Export export = {bundle, options, report, .model = model, .path = path};
     TRY_ALLOC(report->path = arena_string(&report->check.arena, path));
     TRY(single ? write_model(&export) : export_to_folder(export, has_encoder));
-    return count_bytes(report, report->path, report->external_data);
+    count_bytes(report, report->path, report->external_data);
+    return OK;
 }
 
 // ---- The report

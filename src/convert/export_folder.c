@@ -1,11 +1,7 @@
 #include "convert/export_folder.h"
 
-#include <errno.h>
-#include <ftw.h>
-#include <stdatomic.h>
-#include <unistd.h>
-
 #include "base/file.h"
+#include "base/interrupt.h"
 #include "families/metadata.h"
 #include "families/parts.h"
 #include "graph/onnx.h"
@@ -174,16 +170,20 @@ static Status add_sentence_files(ExportFolder *folder, const Bundle *bundle,
 // ---- The folder
 
 // A checkpoint's own config and tokenizer are never replaced, even with an export beside them.
-static bool holds_only_an_export(ExportFolder *folder) {
+static Status find_export_alone(const char *folder, bool *found) {
     Source *source;
     const Checkpoint *checkpoint;
     SCOPED_MODEL Model *model = NULL;
     SCOPED_ARENA Arena arena = {0};
-    const char *path = NULL;
-    return source_open(&arena, folder->path, (SourceOptions){0}, &source) == OK &&
-           source_any_file(source, graph_files, COUNT_OF(graph_files), &path) == OK && path &&
-           onnx_read_file(path, &model) == OK && metadata_is_present(model) &&
-           checkpoint_open(&arena, source, &checkpoint) == ERR_NOT_FOUND;
+    const char *path;
+    TRY(source_open(&arena, folder, (SourceOptions){0}, &source));
+    TRY(source_any_file(source, graph_files, COUNT_OF(graph_files), &path));
+    if (!path) return OK;
+    TRY(onnx_read_file(path, &model));
+    if (!metadata_is_present(model)) return OK;
+    Status status = checkpoint_open(&arena, source, &checkpoint);
+    *found = status == ERR_NOT_FOUND;
+    return status;
 }
 
 static Status require_absent(ExportFolder *folder, const char *name) {
@@ -196,7 +196,10 @@ static Status require_absent(ExportFolder *folder, const char *name) {
 }
 
 static Status protect_other_files(ExportFolder *folder) {
-    if (holds_only_an_export(folder)) return OK;
+    bool holds_only_an_export = false;
+    Status status = find_export_alone(folder->path, &holds_only_an_export);
+    if (status_ends_call(status)) return status;
+    if (holds_only_an_export) return OK;
     for (size_t i = 0; i < folder->files.count; i++)
         TRY(require_absent(folder, folder->files.items[i].name));
     for (size_t i = 0; i < COUNT_OF(optional_files); i++)
@@ -209,19 +212,10 @@ static Status protect_other_files(ExportFolder *folder) {
 }
 
 static Status choose_staging(ExportFolder *folder) {
-    static atomic_uint serial;
     if (path_exists(folder->path))
         return fail(ERR_IO, "%s is not a folder; the name of a file must end in .onnx",
                     folder->path);
-    const char *parent = path_folder(&folder->arena, folder->path), *staging;
-    TRY_ALLOC(parent);
-    do {
-        staging = arena_printf(&folder->arena, "%s/.sard-%d-%u.folder", parent, getpid(), serial++);
-        TRY_ALLOC(staging);
-    } while (path_exists(staging));
-    folder->staging = staging;
-    output_track_folder(staging, true);
-    return OK;
+    return temporary_folder_for(&folder->arena, folder->path, &folder->staging);
 }
 
 Status export_folder_open(ExportFolder *folder, const char *path, const Bundle *bundle,
@@ -240,77 +234,46 @@ Status export_folder_open(ExportFolder *folder, const char *path, const Bundle *
         TRY(add_file(folder, "generation_config.json", span_of(bundle->about.generation_config)));
 
     if (!path_is_folder(folder->path)) TRY(choose_staging(folder));
-    const char *home = folder->staging ? folder->staging : folder->path;
+    const char *home = folder->staging.path ? folder->staging.path : folder->path;
+    folder->outputs = (OutputSet){home, .is_private = folder->staging.path != NULL};
     folder->model_name = graph_files[has_encoder ? DECODER : WHOLE];
     TRY_ALLOC(folder->model_path = path_join(&folder->arena, home, folder->model_name));
     if (has_encoder)
         TRY_ALLOC(folder->encoder_path = path_join(&folder->arena, home, graph_files[ENCODER]));
-    return folder->staging ? OK : protect_other_files(folder);
+    return folder->staging.path ? OK : protect_other_files(folder);
 }
 
-static void close_output(void *file) {
-    output_close(file);
-}
-
-static bool has_file(const ExportFolder *folder, const char *name) {
-    for (size_t i = 0; i < folder->files.count; i++)
-        if (str_equal(folder->files.items[i].name, name)) return true;
-    return false;
-}
-
-// All are written before any takes its name, so that a full disk leaves an earlier export whole.
-Status export_folder_write_files(ExportFolder *folder) {
-    const char *home = folder->staging ? folder->staging : folder->path;
-    SCOPED_ARENA Arena arena = {0};
-    OutputFile *outputs = arena_new(&folder->arena, OutputFile, folder->files.count);
-    TRY_ALLOC(outputs);
-    for (size_t i = 0; i < folder->files.count; i++) {
-        SideFile file = folder->files.items[i];
-        const char *path = path_join(&arena, home, file.name);
-        TRY_ALLOC(path);
-        TRY(arena_defer(&arena, close_output, &outputs[i]));
-        TRY(output_open(&outputs[i], path));
-        TRY(sink_write(output_sink(&outputs[i]), file.contents.data, file.contents.size));
-        TRY(output_flush(&outputs[i]));
-    }
-    for (size_t i = 0; i < folder->files.count; i++) TRY(output_commit(&outputs[i]));
-    return OK;
-}
-
-static Status remove_stale(ExportFolder *folder, const char *name) {
-    const char *path = path_join(&folder->arena, folder->path, name);
+static Status write_side_file(ExportFolder *folder, SideFile file) {
+    const char *path = path_join(&folder->arena, folder->outputs.folder, file.name);
     TRY_ALLOC(path);
-    return unlink(path) == 0 || errno == ENOENT ? OK : fail_errno("remove", path);
+    OutputFile *output;
+    TRY(output_set_add(&folder->outputs, path, &output));
+    return sink_write(output_sink(output), file.contents.data, file.contents.size);
 }
 
-Status export_folder_commit(ExportFolder *folder, bool model_has_data, bool encoder_has_data) {
-    if (folder->staging) {
-        if (rename(folder->staging, folder->path) != 0) return fail_errno("create", folder->path);
-        output_track_folder(folder->staging, false);
-        folder->staging = NULL;
-        return OK;
-    }
-    for (size_t i = 0; i < COUNT_OF(optional_files); i++)
-        if (!has_file(folder, optional_files[i])) TRY(remove_stale(folder, optional_files[i]));
-    for (size_t i = 0; i < COUNT_OF(graph_files); i++) {
-        bool written = (i != WHOLE) == (folder->encoder_path != NULL);
-        if (!written) TRY(remove_stale(folder, graph_files[i]));
-        if (!written || !(i == ENCODER ? encoder_has_data : model_has_data))
-            TRY(remove_stale(folder, data_files[i]));
+static Status remove_stale(ExportFolder *folder, const char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const char *path = path_join(&folder->arena, folder->outputs.folder, names[i]);
+        TRY_ALLOC(path);
+        TRY(output_set_remove(&folder->outputs, path));
     }
     return OK;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-    (void)status, (void)kind, (void)walk;
-    return remove(path);
+Status export_folder_commit(ExportFolder *folder) {
+    TRY(remove_stale(folder, graph_files, COUNT_OF(graph_files)));
+    TRY(remove_stale(folder, data_files, COUNT_OF(data_files)));
+    for (size_t i = 0; i < folder->files.count; i++)
+        TRY(write_side_file(folder, folder->files.items[i]));
+    TRY(remove_stale(folder, optional_files, COUNT_OF(optional_files)));
+    SCOPED_SIGNAL_HOLD sigset_t held = hold_signals();
+    TRY(output_set_commit(&folder->outputs));
+    return folder->staging.path ? temporary_rename(&folder->staging, folder->path) : OK;
 }
 
 void export_folder_close(ExportFolder *folder) {
-    if (folder->staging) {
-        nftw(folder->staging, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
-        output_track_folder(folder->staging, false);
-    }
+    output_set_close(&folder->outputs);
+    temporary_remove(&folder->staging);
     arena_free(&folder->arena);
     *folder = (ExportFolder){0};
 }

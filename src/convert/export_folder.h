@@ -1,7 +1,7 @@
 // The files around the graphs that Optimum and sentence-transformers read.
 #pragma once
 
-#include "base/sink.h"
+#include "base/output_set.h"
 #include "families/bundle.h"
 
 typedef struct {
@@ -13,7 +13,8 @@ typedef struct {
 typedef struct {
     Arena arena;
     const char *path;
-    const char *staging; // a new folder is filled under this name; NULL if it exists already
+    Temporary staging; // a new folder is filled under another name; none if it exists already
+    OutputSet outputs; // takes the graphs
     const char *model_name, *model_path; // the second is where to write it
     const char *encoder_path;            // NULL unless an encoder is kept apart from its decoder
     ARRAY(SideFile) files;
@@ -25,9 +26,7 @@ typedef struct {
 // NULL.
 Status export_folder_open(ExportFolder *folder, const char *path, const Bundle *bundle,
                           const Tokenizer *tokenizer, bool has_encoder);
-// Call this once the model has passed its check, and before it takes its name.
-Status export_folder_write_files(ExportFolder *folder);
-// Gives a new folder its name, or removes what is left of an earlier export.
-Status export_folder_commit(ExportFolder *folder, bool model_has_data, bool encoder_has_data);
-// Discards a new folder that was not committed.
+// Adds the other files to the graphs, and puts them all in the place of an earlier export.
+Status export_folder_commit(ExportFolder *folder);
+// Discards what was not committed.
 void export_folder_close(ExportFolder *folder);

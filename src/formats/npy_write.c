@@ -81,7 +81,7 @@ static Status spool_failure(const NpyMatrix *matrix) {
 Status npy_matrix_open(NpyMatrix *matrix, const char *path, size_t columns) {
     *matrix = (NpyMatrix){.columns = columns};
     TRY(output_open(&matrix->file, path));
-    if (matrix->file.temporary_path) return write_matrix_header(matrix);
+    if (matrix->file.temporary.path) return write_matrix_header(matrix);
     matrix->spool = tmpfile();
     return matrix->spool ? OK : spool_failure(matrix);
 }

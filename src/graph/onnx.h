@@ -1,7 +1,7 @@
 // ONNX files. Reading then writing loses nothing, fields that sard does not interpret included.
 #pragma once
 
-#include "base/sink.h"
+#include "base/output_set.h"
 #include "graph/graph.h"
 
 // Both check the model's structure, and copy no weight that is stored as raw bytes.
@@ -21,6 +21,7 @@ typedef struct {
     // Called with a complete copy that is not yet under its final name; a failure discards it.
     Status (*check)(void *context, const char *path);
     void *check_context;
+    OutputSet *set; // if given, takes the files, and the caller commits them
 } OnnxWriteOptions;
 
 // Writes the same bytes as onnx_write, unless they would pass 2 GB or external data is asked for.

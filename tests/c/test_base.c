@@ -103,8 +103,8 @@ TEST(an_output_replaces_the_old_file_only_on_commit) {
     OutputFile abandoned = {0};
     assert_ok(output_open(&abandoned, path));
     assert_ok(sink_write(output_sink(&abandoned), "half", 4));
-    output_discard_all();
-    assert_false(path_exists(abandoned.temporary_path));
+    temporary_remove_all();
+    assert_false(path_exists(abandoned.temporary.path));
     output_close(&abandoned);
     Span contents;
     assert_ok(file_map(&arena, path, &contents));

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
+import resource
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -335,17 +337,38 @@ def test_two_processes_download_once(hub, expected):
     assert len(hub.downloads(WEIGHTS)) == 1
 
 
-def test_a_kill_leaves_nothing_under_a_final_name(hub, expected):
+def test_a_download_that_cannot_grow_resumes(hub, expected):
+    size = len(FILES[WEIGHTS]) // 2
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    call = [BUILD / "sard", "classify", REPOSITORY, "good"]
+    process = subprocess.run(call, capture_output=True, text=True, preexec_fn=limit)
+    assert process.returncode == 1
+    assert "File too large" in process.stderr
+    assert not (hub.entry / "blobs" / BLOB).exists()
+    assert classify() == expected
+    assert hub.downloads(WEIGHTS)[-1]["Range"] == f"bytes={size}-"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_a_signal_leaves_nothing_under_a_final_name(hub, expected, ending):
     arrived, killed = threading.Event(), threading.Event()
 
     def stall(_):
         arrived.set()
         killed.wait(60)
 
+    def heed_interrupts():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
     hub.faults["GET", WEIGHTS] = [with_body(lambda body: body[:500]), stall]
-    with subprocess.Popen([BUILD / "sard", "classify", REPOSITORY, "good"]) as process:
+    call = [BUILD / "sard", "classify", REPOSITORY, "good"]
+    with subprocess.Popen(call, preexec_fn=heed_interrupts) as process:
         assert arrived.wait(60)
-        process.kill()
+        process.send_signal(ending)
+    assert process.returncode == -ending
     killed.set()
     assert not (hub.entry / "blobs" / BLOB).exists()
     assert classify() == expected

@@ -19,10 +19,6 @@ typedef struct {
     uint64_t size;
 } Partial;
 
-static void close_descriptor(const int *descriptor) {
-    if (*descriptor >= 0) close(*descriptor);
-}
-
 static Status shorten(Partial *partial, uint64_t size) {
     if (ftruncate(partial->descriptor, (off_t)size) != 0) return fail_errno("write", partial->path);
     partial->size = size;
@@ -68,7 +64,7 @@ static Status fetch(Http *http, const Download *download) {
     SCOPED_ARENA Arena arena = {0};
     const char *path = arena_printf(&arena, "%s.incomplete", download->blob_path);
     TRY_ALLOC(path);
-    SCOPED(close_descriptor) int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    SCOPED_DESCRIPTOR int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     off_t size = descriptor < 0 ? -1 : lseek(descriptor, 0, SEEK_END);
     if (size < 0) return fail_errno("write", path);
 
@@ -88,7 +84,7 @@ static Status fetch(Http *http, const Download *download) {
 
 Status download_blob(Http *http, const Download *download) {
     const char *path = download->lock_path;
-    SCOPED(close_descriptor) int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0664);
+    SCOPED_DESCRIPTOR int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0664);
     if (lock < 0) return fail_errno("create", path);
     // Where the file system has no locks, the hash still guards the blob.
     while (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) TRY(interrupt_sleep(0.02));
