@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <errno.h>
 #include <math.h>
 #include <utf8proc.h>
 
@@ -27,7 +28,9 @@ static bool is_too_deep(Span text, const char *position) {
 
 Status json_parse(Arena *arena, Span text, cJSON **document) {
     const char *end = text.data, *limit = text.data + text.size;
+    errno = 0; // cJSON does not say why it failed
     *document = cJSON_ParseWithLengthOpts(text.data, text.size, &end, false);
+    if (!*document && errno == ENOMEM) return fail(ERR_MEMORY, "out of memory");
     if (*document) {
         TRY(arena_defer(arena, delete_document, *document));
         while (end < limit && (*end == ' ' || (*end >= '\t' && *end <= '\r'))) end++;

@@ -5,8 +5,7 @@
 enum { MAX_PROMPT_TOKENS = 512 };
 
 bool can_continue_texts(const Bundle *bundle) {
-    const Tokenizer *tokenizer;
-    return task_generates(bundle->about.task) && bundle_tokenizer(bundle, &tokenizer) == OK &&
+    return task_generates(bundle->about.task) && bundle_has_tokenizer(bundle) &&
            (bundle->encoder || !step_graph_has_port(bundle->model->graph, PORT_SOURCE_STATES));
 }
 

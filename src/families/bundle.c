@@ -1,5 +1,6 @@
 #include "families/bundle.h"
 
+#include "base/interrupt.h"
 #include "families/metadata.h"
 #include "families/parts.h"
 
@@ -60,6 +61,12 @@ Status bundle_tokenizer(const Bundle *bundle, const Tokenizer **tokenizer) {
     if (status == OK) parts->tokenizer = *tokenizer;
     pthread_mutex_unlock(&parts->lock);
     return status;
+}
+
+bool bundle_has_tokenizer(const Bundle *bundle) {
+    const Tokenizer *tokenizer;
+    Status status = bundle_tokenizer(bundle, &tokenizer);
+    return status == OK || status_ends_call(status);
 }
 
 size_t bundle_max_length(const Bundle *bundle, const Tokenizer *tokenizer) {

@@ -46,6 +46,8 @@ static inline void bundle_release(Bundle **bundle) {
 
 // Loaded on first use. ERR_NOT_FOUND when the model has none.
 Status bundle_tokenizer(const Bundle *bundle, const Tokenizer **tokenizer);
+// A lack of memory or a cancellation proves nothing, and is left for bundle_tokenizer to report.
+bool bundle_has_tokenizer(const Bundle *bundle);
 
 // The most tokens that a text may have, special ones included; 0 for no limit.
 size_t bundle_max_length(const Bundle *bundle, const Tokenizer *tokenizer);

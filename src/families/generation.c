@@ -220,10 +220,19 @@ Status generation_gather(Arena *arena, const cJSON *model_config, const char **c
     return OK;
 }
 
+// What is no JSON, such as a bare word, is a string.
+static Status parse_setting(Arena *arena, const char *value, cJSON **parsed) {
+    Status status = json_parse(arena, span_of(value), parsed);
+    if (status == OK || status == ERR_MEMORY) return status;
+    TRY_ALLOC(*parsed = arena_new(arena, cJSON, 1));
+    **parsed = (cJSON){.type = cJSON_String, .valuestring = (char *)value};
+    return OK;
+}
+
 Status generation_set(GenerationSettings *settings, const char *name, const char *value) {
     SCOPED_ARENA Arena arena = {0};
-    cJSON word = {.type = cJSON_String, .valuestring = (char *)value}, *parsed;
-    if (json_parse(&arena, span_of(value), &parsed) != OK) parsed = &word;
+    cJSON *parsed;
+    TRY(parse_setting(&arena, value, &parsed));
     if (cJSON_IsNull(parsed) && str_equal(name, settings->unknown)) {
         settings->unknown[0] = '\0';
         return OK;
@@ -272,8 +281,8 @@ Status generation_merge(const char *config, SettingList choices, Buffer *merged)
     TRY(json_parse(&arena, span_of(config ? config : "{}"), &document));
     for (size_t i = 0; i < choices.count; i++) {
         SettingChoice choice = choices.items[i];
-        bool is_json = json_parse(&arena, span_of(choice.value), &parsed) == OK;
-        cJSON *value = is_json ? cJSON_Duplicate(parsed, true) : cJSON_CreateString(choice.value);
+        TRY(parse_setting(&arena, choice.value, &parsed));
+        cJSON *value = cJSON_Duplicate(parsed, true);
         cJSON_DeleteItemFromObjectCaseSensitive(document, choice.name);
         if (cJSON_AddItemToObject(document, choice.name, value)) continue;
         cJSON_Delete(value);

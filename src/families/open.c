@@ -226,7 +226,9 @@ static Status look_for_onnx(Opening *opening, Source *source) {
     }
     if (!name) return refuse_unmerged_decoder(source);
     // A local folder may itself be called "onnx".
-    if (source_file(source, name, &path) != OK) name = path_name(name);
+    Status found = source_file(source, name, &path);
+    if (status_ends_call(found)) return found;
+    if (found != OK) name = path_name(name);
     TRY(read_from_source(opening, source, name, &parts->model));
     if (graph_find_input(parts->model->graph, "encoder_hidden_states") >= 0)
         TRY(read_from_source(opening, source,

@@ -1,5 +1,6 @@
 #include "formats/archive.h"
 
+#include <errno.h>
 #include <zip.h>
 
 #include "formats/bytes.h"
@@ -75,6 +76,11 @@ static void discard(void *zip) {
     libzip.zip_discard(zip);
 }
 
+// libzip reports some refused allocations as damage, so errno is cleared first and asked after.
+static Status refuse(const char *damage) {
+    return errno == ENOMEM ? fail(ERR_MEMORY, "out of memory") : fail(ERR_INVALID, "%s", damage);
+}
+
 Status archive_open(Arena *arena, Span contents, ZipArchive **opened) {
     TRY(library_load(&library));
     ZipArchive *archive = arena_new(arena, ZipArchive, 1);
@@ -82,9 +88,10 @@ Status archive_open(Arena *arena, Span contents, ZipArchive **opened) {
     *archive = (ZipArchive){.contents = contents, .packed_bytes_left = contents.size};
     zip_source_t *source = libzip.zip_source_function_create(serve, archive, NULL);
     if (!source) return fail(ERR_MEMORY, "out of memory");
+    errno = 0;
     if (!(archive->zip = libzip.zip_open_from_source(source, ZIP_RDONLY, NULL))) {
         libzip.zip_source_free(source);
-        return fail(ERR_INVALID, "the zip archive is damaged or cut short");
+        return refuse("the zip archive is damaged or cut short");
     }
     TRY(arena_defer(arena, discard, archive->zip));
     archive->count = (size_t)libzip.zip_get_num_entries(archive->zip, 0);
@@ -113,7 +120,7 @@ static void close_file(zip_file_t **file) {
 }
 
 static Status damaged(void) {
-    return fail(ERR_INVALID, "it is damaged");
+    return refuse("it is damaged");
 }
 
 static Status locate(ZipArchive *archive, zip_file_t *file, size_t size, ZipMember *member) {
@@ -139,6 +146,7 @@ static Status unpack(zip_file_t *file, size_t size, Arena *arena, ZipMember *mem
 
 static Status read_member(ZipArchive *archive, size_t index, Arena *arena, ZipMember *member) {
     zip_stat_t info;
+    errno = 0;
     if (libzip.zip_stat_index(archive->zip, index, 0, &info) != 0) return damaged();
     bool stored = info.comp_method == ZIP_CM_STORE;
     if ((!stored && info.comp_method != ZIP_CM_DEFLATE) || info.encryption_method != ZIP_EM_NONE)

@@ -1,5 +1,6 @@
 // Vocabularies and merges are scanned in place: a tree of them costs more time and memory than all
 // the rest of loading, and cJSON's strings cannot hold NUL. Every other member goes to cJSON.
+#include <errno.h>
 #include <math.h>
 
 #include "text/component.h"
@@ -91,7 +92,9 @@ static Status scan_string(Scanner *scanner, Buffer *out) {
 static Status scan_value(Scanner *scanner, cJSON **value) {
     if (!peek(scanner)) return syntax_error(scanner);
     size_t size = (size_t)(scanner->end - scanner->at);
+    errno = 0; // cJSON does not say why it failed
     *value = cJSON_ParseWithLengthOpts(scanner->at, size, &scanner->at, false);
+    if (!*value && errno == ENOMEM) return fail(ERR_MEMORY, "out of memory");
     return *value ? OK : syntax_error(scanner);
 }
 

@@ -23,6 +23,7 @@ static void replacer_free(Replacer *replacer) {
 }
 
 static Status fail_as_pcre(Status status, int error) {
+    if (error == PCRE2_ERROR_NOMEMORY || error == PCRE2_ERROR_HEAP_FAILED) status = ERR_MEMORY;
     PCRE2_UCHAR message[128];
     pcre2_get_error_message(error, message, sizeof message);
     return fail(status, "the pattern: %s", (const char *)message);
