@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/sink.h"
+
 void check_status(Status actual, Status expected, const char *words, const char *call,
                   const char *file, int line) {
     if (actual == expected && (!words || strstr(error_message(), words))) return;
@@ -26,7 +28,7 @@ static int remove_entry(const char *path, const struct stat *info, int kind, str
     return remove(path);
 }
 
-static void remove_tree(void *path) {
+void remove_tree(void *path) {
     nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
@@ -37,4 +39,11 @@ const char *temporary_folder(Arena *arena) {
     assert_non_null(mkdtemp(path));
     assert_ok(arena_defer(arena, remove_tree, path));
     return path;
+}
+
+void write_whole_file(const char *path, Span contents) {
+    SCOPED_OUTPUT OutputFile file = {0};
+    assert_ok(output_open(&file, path));
+    assert_ok(sink_write(output_sink(&file), contents.data, contents.size));
+    assert_ok(output_commit(&file));
 }

@@ -27,3 +27,10 @@ float random_float(uint64_t *seed);
 
 // A new folder, removed with its contents when the arena is freed.
 const char *temporary_folder(Arena *arena);
+void remove_tree(void *path);
+// Creates missing folders.
+void write_whole_file(const char *path, Span contents);
+
+// The bytes that are allocated now. The function is NULL without a sanitizer.
+size_t allocated_bytes(void) __asm__("__sanitizer_get_current_allocated_bytes")
+    __attribute__((weak));
