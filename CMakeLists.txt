@@ -48,6 +48,13 @@ file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(sard ${command_sources})
 target_link_libraries(sard PRIVATE sard_static)
 
+# For bench/threads.py.
+add_executable(sard_serial_clock EXCLUDE_FROM_ALL ${command_sources} bench/serial_clock.c)
+target_include_directories(sard_serial_clock PRIVATE src)
+target_link_libraries(sard_serial_clock PRIVATE sard_static)
+target_link_options(sard_serial_clock PRIVATE
+    LINKER:--wrap=seconds_now,--wrap=team_for,--wrap=team_for_ranges)
+
 # A wheel has its own layout.
 if(NOT SKBUILD AND NOT SARD_SANITIZE)
     include(cmake/install.cmake)

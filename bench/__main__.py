@@ -16,6 +16,7 @@ GROUPS = [
     "generation",
     "one_file",
     "precisions",
+    "threads",
 ]
 PEERS = ["onnxruntime", "openvino", "tokenizers"]
 

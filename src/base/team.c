@@ -15,12 +15,24 @@
 #define PATIENCE_IDLE 1e-4
 enum { SPINS_BEFORE_YIELD = 256 };
 
+// A yield that takes this long gave the core to another busy thread. When that happens twice in a
+// short while the machine is crowded, and a worker would mostly be preempted with a task in hand.
+// So it rests, and leaves the jobs to the leader.
+#define LATE_YIELD 1e-3
+#define CROWDING_MEMORY 3e-2
+#define WORKER_REST 5e-3
+
+// A leader that has waited this long naps, and so frees its core for a worker that was preempted.
+#define LEADER_PATIENCE 1e-3
+#define LEADER_NAP 2e-5
+
 typedef struct {
     _Alignas(CACHE_LINE) atomic_size_t next; // the share of tasks that this member starts with
     size_t end;
     _Alignas(CACHE_LINE) atomic_bool working;
     Team *team;
     pthread_t thread;
+    double last_late_yield;
 } Member;
 
 struct Team {
@@ -55,14 +67,14 @@ static bool has_workers(const Team *team) {
     return team->started && team->process == forks;
 }
 
-// Spins, but lets other processes have a crowded core. True when it yielded.
-static bool back_off(unsigned *spins) {
-    if (++*spins % SPINS_BEFORE_YIELD) {
-        cpu_relax();
-        return false;
-    }
-    sched_yield();
-    return true;
+// Spins, and is true every so often, when it is time to let other threads have the core.
+static bool has_spun_enough(unsigned *spins) {
+    cpu_relax();
+    return ++*spins % SPINS_BEFORE_YIELD == 0;
+}
+
+static void nap(double seconds) {
+    nanosleep(&(struct timespec){.tv_nsec = (long)(seconds * 1e9)}, NULL);
 }
 
 static void take_tasks(Team *team, int thread) {
@@ -83,15 +95,43 @@ static void sleep_until_woken(Team *team, unsigned seen) {
     pthread_mutex_unlock(&team->lock);
 }
 
-static void await_change(Team *team, unsigned seen) {
+static void give_way(Member *self, double since) {
+    sched_yield();
+    double now = clock_seconds();
+    if (now - since < LATE_YIELD) return;
+    if (now - self->last_late_yield < CROWDING_MEMORY) nap(WORKER_REST);
+    self->last_late_yield = now;
+}
+
+static void await_change(Member *self, unsigned seen) {
+    Team *team = self->team;
     double since = 0;
     for (unsigned spins = 0; team->epoch == seen && !team->stopping;) {
-        if (!back_off(&spins)) continue;
+        if (!has_spun_enough(&spins)) continue;
         double now = clock_seconds();
         if (since == 0) since = now;
-        if (now - since < (team->runs ? PATIENCE_IN_RUN : PATIENCE_IDLE)) continue;
-        sleep_until_woken(team, seen);
-        since = 0;
+        if (now - since < (team->runs ? PATIENCE_IN_RUN : PATIENCE_IDLE)) {
+            give_way(self, now);
+        } else {
+            sleep_until_woken(team, seen);
+            since = 0;
+        }
+    }
+}
+
+static void await_workers(Team *team) {
+    double since = 0;
+    unsigned spins = 0;
+    for (int i = 1; i < team->started; i++) {
+        while (team->members[i].working) {
+            if (!has_spun_enough(&spins)) continue;
+            double now = clock_seconds();
+            if (since == 0) since = now;
+            if (now - since < LEADER_PATIENCE)
+                sched_yield();
+            else
+                nap(LEADER_NAP);
+        }
     }
 }
 
@@ -105,7 +145,7 @@ static void *serve(void *argument) {
             if (team->epoch == epoch) take_tasks(team, (int)(self - team->members));
             self->working = false;
         }
-        await_change(team, epoch);
+        await_change(self, epoch);
     }
     return NULL;
 }
@@ -189,9 +229,7 @@ void team_for(Team *team, size_t count, TeamWork *work, void *context) {
     if (team->sleepers) wake_workers(team);
     take_tasks(team, 0);
     team->epoch++;
-    unsigned spins = 0;
-    for (int i = 1; i < team->started; i++)
-        while (team->members[i].working) back_off(&spins);
+    await_workers(team);
 }
 
 typedef struct {
