@@ -16,6 +16,7 @@ GROUPS = [
     "generation",
     "one_file",
     "precisions",
+    "python_package",
     "threads",
 ]
 PEERS = ["onnxruntime", "openvino", "tokenizers"]

@@ -57,13 +57,6 @@ static void print_json_counts(FILE *stream, const char *key, const sard_count *c
     fputc('}', stream);
 }
 
-// What ONNX Runtime must have besides itself, or NULL.
-static const char *needed_library(const sard_summary *summary) {
-    for (size_t i = 0; i < summary->operator_count; i++)
-        if (strstr(summary->operators[i].name, "ai.onnx.contrib.")) return "onnxruntime-extensions";
-    return NULL;
-}
-
 static void print_as_json(FILE *stream, const sard_model *model, const sard_summary *summary) {
     fputs("{\"task\": ", stream);
     print_name(stream, sard_model_task(model), true);
@@ -81,7 +74,7 @@ static void print_as_json(FILE *stream, const sard_model *model, const sard_summ
     fputs(", \"lacking\": ", stream);
     print_name(stream, summary->lacking, true);
     fputs(", \"needs\": ", stream);
-    print_name(stream, needed_library(summary), true);
+    print_name(stream, summary->needs, true);
     fputs(", \"metadata\": {", stream);
     const sard_metadata *entry;
     for (size_t i = 0; (entry = sard_model_metadata(model, i)); i++) {
@@ -150,8 +143,8 @@ static void print_readably(FILE *stream, const sard_model *model, const sard_sum
     print_counts(stream, "operators", summary->operators, summary->operator_count);
     print_counts(stream, "fused", summary->fused, summary->fused_count);
     print_counts(stream, "unfused", summary->unfused, summary->unfused_count);
-    if (needed_library(summary))
-        print_line(stream, "needs", format_text("%s, in ONNX Runtime", needed_library(summary)));
+    if (summary->needs)
+        print_line(stream, "needs", format_text("%s, in ONNX Runtime", summary->needs));
     print_line(stream, "cannot run", summary->lacking);
     const sard_metadata *entry;
     for (size_t i = 0; (entry = sard_model_metadata(model, i)); i++) {

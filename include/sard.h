@@ -201,6 +201,7 @@ typedef struct {
     const sard_count *unfused; // what runs as it was written
     size_t unfused_count;
     const char *lacking; // why sard cannot run the model; NULL when it can
+    const char *needs;   // the package that ONNX Runtime needs to run it; NULL for none
 } sard_summary;
 
 sard_status sard_model_summarize(const sard_model *model, sard_summary **summary);

@@ -148,7 +148,7 @@ static PyObject *model_summarize(Model *self, PyObject *unused) {
     call_start(&call);
     if (!call_finish(&call, sard_model_summarize(self->model, &summary))) return NULL;
     // clang-format off
-    return Py_BuildValue("{sN sL sN sn sK sK sN sN sN sN}",
+    return Py_BuildValue("{sN sL sN sn sK sK sN sN sN sN sN}",
         "producer", string_from_name(summary->producer),
         "ir_version", (long long)summary->ir_version,
         "opsets", counts_of(summary->opsets, summary->opset_count),
@@ -158,7 +158,8 @@ static PyObject *model_summarize(Model *self, PyObject *unused) {
         "operators", counts_of(summary->operators, summary->operator_count),
         "fused", counts_of(summary->fused, summary->fused_count),
         "unfused", counts_of(summary->unfused, summary->unfused_count),
-        "lacking", string_from_name(summary->lacking));
+        "lacking", string_from_name(summary->lacking),
+        "needs", string_from_name(summary->needs));
     // clang-format on
 }
 

@@ -157,6 +157,8 @@ class Examiner:
             results = _forward(self.module, {role: batch[role] for role in wanted.values()})
             feed = {name: batch[role] for name, role in wanted.items()}
             if self.has_cache():
+                if "logits" not in results:
+                    raise MismatchError("the model generates text, but the module gives no logits")
                 yield from self.steps(feed, results["logits"])
                 continue
             if "position_ids" in self.inputs:

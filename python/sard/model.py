@@ -172,13 +172,10 @@ def _port_summary(port: Port) -> dict[str, Any]:
 def inspect(model: Model | Source, **options: Any) -> dict[str, Any]:
     """The model's inputs, outputs, weights and operators. It takes `load`'s options."""
     loaded = model_for(FOR_READING, model, **options)
-    summary = loaded._handle.summarize()
-    has_text = any(name.startswith("ai.onnx.contrib.") for name in summary["operators"])
     return {
         "task": loaded.task,
         "inputs": list(map(_port_summary, loaded.inputs)),
         "outputs": list(map(_port_summary, loaded.outputs)),
-        **summary,
-        "needs": "onnxruntime-extensions" if has_text else None,
+        **loaded._handle.summarize(),
         "metadata": loaded.metadata,
     }

@@ -4,6 +4,7 @@
 #include "api/api.h"
 #include "base/interrupt.h"
 #include "base/map.h"
+#include "ops/contrib/contrib.h"
 #include "ops/operator.h"
 
 typedef struct {
@@ -61,6 +62,8 @@ static Status survey_written(Graph *graph, void *context) {
                                : node->op_type;
         TRY_ALLOC(name);
         TRY(add_to_tally(&survey->written, name, &survey->arena));
+        if (str_equal(node->domain, CONTRIB_DOMAIN))
+            survey->summary.needs = "onnxruntime-extensions";
     }
     return OK;
 }

@@ -58,11 +58,12 @@ def test_a_model_is_exported_as_it_is_in_memory_and_verified_against_it(name, tm
     with torch.no_grad():
         for weights in model.parameters():
             weights += 0.05 * torch.randn_like(weights)
-    sard.export(model, tmp_path / "tuned.onnx")
+    task = "feature-extraction" if name.endswith("-base") else None
+    sard.export(model, tmp_path / "tuned.onnx", task=task)
     model.train()
     report = sard.verify(tmp_path / "tuned.onnx", against=model)
     assert "in PyTorch" in str(report) and model.training
-    sard.export(FIXTURES / name, tmp_path / "saved.onnx")
+    sard.export(FIXTURES / name, tmp_path / "saved.onnx", task=task)
     with pytest.raises(sard.MismatchError):
         sard.verify(tmp_path / "saved.onnx", against=model)
 

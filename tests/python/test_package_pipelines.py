@@ -100,6 +100,15 @@ def test_a_seed_repeats_its_samples():
     assert write("a", seed=1) == [first]
 
 
+def test_a_data_set_that_can_only_be_indexed_is_a_collection():
+    class DataSet:
+        def __getitem__(self, index):
+            return ["so bad", "the fox"][index]
+
+    classify = sard.pipeline("text-classification", CLASSIFIER)
+    assert classify(DataSet()) == classify(["so bad", "the fox"])
+
+
 def test_the_task_defaults_to_the_models_own():
     assert sard.pipeline(model=CLASSIFIER).task == "text-classification"
 

@@ -60,7 +60,9 @@ class Pipeline:
         size = count("batch_size", options.pop("batch_size", None))
         if isinstance(inputs, str | dict):
             return self._run([inputs], **options)[0]
-        if isinstance(inputs, bytes | Mapping) or not isinstance(inputs, Iterable):
+        # A data set of PyTorch, such as transformers' KeyDataset, can only be indexed.
+        is_collection = isinstance(inputs, Iterable) or hasattr(inputs, "__getitem__")
+        if isinstance(inputs, bytes | Mapping) or not is_collection:
             raise TypeError(f"{self.task} takes texts, not a {type(inputs).__name__}")
         if isinstance(inputs, Iterator):
             # One at a time unless told, since the next input may wait for this one's result.
