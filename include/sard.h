@@ -357,6 +357,7 @@ typedef struct {
     size_t setting_count;
     sard_piece_function stream; // may be NULL
     void *context;
+    bool no_clean_up; // keep the spaces before punctuation that the tokenizer would remove
 } sard_generate_options;
 
 // Each row has the new ids, the end token included, and one item with their text.

@@ -235,13 +235,15 @@ static PyObject *read_continuation(const sard_results *results, size_t row) {
 
 PyObject *model_generate(Model *self, PyObject *arguments) {
     PyObject *prompts, *settings;
+    int cleans_up;
     SCOPED_TASK task = {{self}};
     Listener listener = {&task.call};
     sard_generate_options options = {sizeof options, .context = &listener};
-    if (!PyArg_ParseTuple(arguments, "OOO", &prompts, &settings, &listener.function) ||
+    if (!PyArg_ParseTuple(arguments, "OOOp", &prompts, &settings, &listener.function, &cleans_up) ||
         !call_settings(&task.call, settings, &options.settings, &options.setting_count) ||
         !task_start(&task, prompts, Py_None))
         return NULL;
+    options.no_clean_up = !cleans_up;
     options.stream = listener.function == Py_None ? NULL : pass_piece;
     sard_status status =
         sard_generate(task.call.session, task.texts, task.count, &options, &task.results);

@@ -89,6 +89,7 @@ class Model:
         prompts: _Texts,
         settings: _Texts,
         listener: Callable[[int, str, bool], object] | None,
+        cleans_up: bool,
         /,
     ) -> _Answer[list[tuple[str, list[int]]]]: ...
     def tokenize(

@@ -144,7 +144,7 @@ static Status pass_piece(void *context, size_t text, Span piece, bool last) {
 static Status generate(TaskCall *call, sard_generate_options *options) {
     SettingList settings;
     TRY(accept_settings(options->settings, options->setting_count, &settings));
-    TextStream stream = {options->stream ? pass_piece : NULL, options};
+    TextStream stream = {options->stream ? pass_piece : NULL, options, options->no_clean_up};
     return task_generate(call->runner, call->texts, settings, stream, &call->found);
 }
 

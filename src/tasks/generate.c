@@ -121,8 +121,9 @@ static Status encode_prompts(Job *job, Texts texts) {
         TRY(runner_blame(job->runner, i, check_prompt(job, prompt)));
         Span text = texts.first[i];
         job->writings[i] = (Writing){i, prompt, text};
+        unsigned flags = DECODE_SKIP_SPECIAL | (job->stream.no_clean_up ? DECODE_NO_CLEAN_UP : 0);
         if (!job->loop.takes_text)
-            job->writings[i].decoder = (Decoder){sequences.tokenizer, DECODE_SKIP_SPECIAL};
+            job->writings[i].decoder = (Decoder){sequences.tokenizer, flags};
         else if (text.size && memchr(text.data, 0, text.size))
             return runner_blame(job->runner, i,
                                 fail(ERR_UNSUPPORTED, "a tokenizer in a graph cannot read a NUL"));

@@ -46,6 +46,7 @@ Status task_fill(Runner *runner, Texts texts, size_t top, Results *results);
 typedef struct {
     Status (*write)(void *context, size_t text, Span piece, bool last);
     void *context;
+    bool no_clean_up; // of spaces, in the results too
 } TextStream;
 
 Status task_generate(Runner *runner, Texts texts, SettingList overrides, TextStream stream,

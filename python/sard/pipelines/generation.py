@@ -78,12 +78,12 @@ class Generation(Pipeline):
         return [max(1, min(NEW_TOKENS, limit - max(1, len(row[0])))) for row in rows]
 
     def _generate(
-        self, prompts: list[str], chosen: Options, listener: Listener | None
+        self, prompts: list[str], chosen: Options, listener: Listener | None, cleans_up: bool
     ) -> tuple[list[tuple[str, list[int]]], int]:
         settings, is_open_ended = self._settings(chosen)
         generate = self.model._handle.generate
         if not is_open_ended or not prompts:
-            return generate(prompts, setting_words(settings), listener)
+            return generate(prompts, setting_words(settings), listener, cleans_up)
         groups: dict[int, list[int]] = {}
         for index, room in enumerate(self._rooms(prompts)):
             groups.setdefault(room, []).append(index)
@@ -92,7 +92,7 @@ class Generation(Pipeline):
         for room, indexes in groups.items():
             words = setting_words(settings | {"max_new_tokens": room})
             try:
-                written, cut = generate([prompts[i] for i in indexes], words, listener)
+                written, cut = generate([prompts[i] for i in indexes], words, listener, cleans_up)
             except Error as error:
                 error.index = None if error.index is None else indexes[error.index]
                 raise
@@ -110,6 +110,7 @@ class Generation(Pipeline):
         truncation: bool | None = None,
         return_full_text: bool | None = None,
         num_return_sequences: int = 1,
+        clean_up_tokenization_spaces: bool = False,
         **chosen: Any,
     ) -> list[list[dict[str, str]]]:
         if return_full_text and self.has_source:
@@ -128,7 +129,8 @@ class Generation(Pipeline):
         results: list[list[dict[str, str]]] = [[] for _ in prompts]
         for draw in range(draws):
             seed = {"seed": chosen["seed"] + draw} if chosen.get("seed") is not None else {}
-            rows, cut = self._generate([start + each for each in prompts], chosen | seed, listener)
+            whole = [start + each for each in prompts]
+            rows, cut = self._generate(whole, chosen | seed, listener, clean_up_tokenization_spaces)
             report_cuts(cut, truncation)
             for result, prompt, (text, _) in zip(results, prompts, rows, strict=True):
                 result.append({f"{self.key}_text": prompt + text if repeats_prompt else text})
