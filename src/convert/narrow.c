@@ -47,8 +47,8 @@ Status narrow_bundle_for_running(const Bundle *source, int threads, NarrowBundle
     if (model_is_quantized(source->model)) return OK;
     SCOPED_ARENA Arena arena = {0};
     QuantizeOptions options = {.keeps_tables = true};
-    TRY(sample_inputs(source, threads, &arena, &options.samples));
     TRY(narrow_bundle_copy(source, narrow));
+    TRY(sample_inputs(&narrow->view, threads, &arena, &options.samples));
     TRY(team_create(threads, &options.team));
     Status status = narrow_bundle_quantize(narrow, &options);
     team_free(options.team);

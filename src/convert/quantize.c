@@ -115,7 +115,9 @@ Status quantize_bundle(const Bundle *bundle, const char *path, const ExportOptio
     SCOPED_ARENA Arena scratch = {0};
     SCOPED(job_free) Job job = {bundle, path, *options, .report = report};
     job.options.edit = (ExportEdit){quantize_export, &job};
-    TRY(sample_inputs(bundle, team_size(options->check.team), &scratch, &job.samples));
+    SCOPED_NARROW_BUNDLE NarrowBundle exposed = {0};
+    TRY(narrow_bundle_copy(bundle, &exposed));
+    TRY(sample_inputs(&exposed.view, team_size(options->check.team), &scratch, &job.samples));
     Status status = attempt(&job);
     return broke_budget(&job, status) ? widen_until_it_passes(&job) : status;
 }

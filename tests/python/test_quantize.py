@@ -289,6 +289,17 @@ def test_step_graphs(tmp_path, name):
     assert "agreement" in sard_error("quantize", source, "--max-error", 0.1, status=2)
 
 
+def with_a_copy_for_the_head(path):
+    """As other exporters store a tied table."""
+    model = onnx.load(path)
+    [table] = [each for each in model.graph.initializer if each.name.endswith("wte.weight")]
+    [head] = [n for n in model.graph.node if table.name in n.input and n.op_type != "Gather"]
+    head.input[list(head.input).index(table.name)] = "copy"
+    model.graph.initializer.append(numpy_helper.from_array(numpy_helper.to_array(table), "copy"))
+    onnx.save(model, path)
+    return path
+
+
 def test_a_decoders_head_is_centred_on_what_it_reads(gpt2, tmp_path):
     def add_constant(weights):
         """Where no normalisation shows it."""
@@ -303,7 +314,11 @@ def test_a_decoders_head_is_centred_on_what_it_reads(gpt2, tmp_path):
     sampled = run_in_sard(checkpoint, inputs, "--precision", "int8")["logits"]
     (checkpoint / "tokenizer.json").unlink()
     unsampled = run_in_sard(checkpoint, inputs, "--precision", "int8")["logits"]
-    assert relative_error(sampled, expected) < relative_error(unsampled, expected) / 4
+    twice, small = with_a_copy_for_the_head(tmp_path / "model.onnx"), tmp_path / "small.onnx"
+    in_memory = run_in_sard(twice, inputs, "--precision", "int8")["logits"]
+    assert quantize(twice, small)["kept_wide"] == []
+    for actual in sampled, in_memory, run_in_sard(small, inputs)["logits"]:
+        assert relative_error(actual, expected) < relative_error(unsampled, expected) / 4
 
 
 def test_an_encoder_in_its_own_file(tmp_path):
