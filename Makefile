@@ -54,7 +54,7 @@ test-arm: all
 
 test-full: test-build
 	@scripts/system-packages full
-	$(call build,build/races,$(TESTING) -DSARD_SANITIZE=thread,test_load test_team)
+	$(call build,build/races,$(TESTING) -DSARD_SANITIZE=thread,test_load)
 	"$$(scripts/python-env reference)" -m pytest tests/full $(ARGS)
 
 fuzz: all

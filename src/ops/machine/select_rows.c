@@ -99,7 +99,7 @@ static void select_first(Tensor *set, size_t batch, size_t length) {
 static Status select_run(OpCall *call) {
     size_t batch = (size_t)call->inputs[0]->dims[0], length = (size_t)call->inputs[0]->dims[1];
     const Tensor *given = op_input(call, 1);
-    Mask mask;
+    Mask mask = {0};
     bool scans = given && understand_mask(given, (Dim)batch, (Dim)length, &mask);
     uint8_t *memory = call->host->scratch(call->host, 2 * length);
     TRY_ALLOC(memory);
