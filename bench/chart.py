@@ -1,4 +1,4 @@
-"""A scatter plot as SVG."""
+"""The parts of a chart as SVG, and the scatter plot of speed against error."""
 
 import math
 
@@ -16,6 +16,14 @@ def line(x1: float, y1: float, x2: float, y2: float, style: str = 'stroke="#ddd"
     return f'<line x1="{x1:.0f}" y1="{y1:.0f}" x2="{x2:.0f}" y2="{y2:.0f}" {style}/>'
 
 
+def picture(width: int, height: int, parts: list[str]) -> str:
+    size = f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="13"'
+    ground = f'<rect width="{width}" height="{height}" fill="white"/>'
+    return "\n".join(
+        [f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', ground, *parts, "</svg>\n"]
+    )
+
+
 def speed_against_error(title: str, points: dict[str, tuple[float, float]], exact: float) -> str:
     """Each point is an error and a rate. `exact` is the rate in float32."""
     step: int = 10 ** math.floor(math.log10(max(rate for _, rate in points.values()) / 2))
@@ -28,7 +36,7 @@ def speed_against_error(title: str, points: dict[str, tuple[float, float]], exac
     def y_of(rate: float) -> float:
         return BOTTOM - rate / highest * (BOTTOM - TOP)
 
-    parts = [f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>', label(WIDTH / 2, 25, title)]
+    parts = [label(WIDTH / 2, 25, title)]
     for decade in DECADES:
         x = x_of(10**decade)
         parts += [line(x, TOP, x, BOTTOM), label(x, BOTTOM + 18, f"{10 ** (decade + 2):g}%")]
@@ -45,5 +53,4 @@ def speed_against_error(title: str, points: dict[str, tuple[float, float]], exac
         x, y, colour = x_of(error), y_of(rate), "#1565c0" if is_sard(name) else "#b45309"
         parts.append(f'<circle cx="{x:.0f}" cy="{y:.0f}" r="5" fill="{colour}"/>')
         parts.append(label(x, y + (20 if rank % 2 else -10), name))
-    size = f'viewBox="0 0 {WIDTH} {HEIGHT}" font-family="sans-serif" font-size="13"'
-    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *parts, "</svg>\n"])
+    return picture(WIDTH, HEIGHT, parts)
