@@ -16,6 +16,9 @@ GROUPS = [
     "generation",
     "one_file",
     "precisions",
+    "shapes",
+    "searches",
+    "streams",
     "python_package",
     "threads",
 ]
