@@ -55,10 +55,9 @@ static bool both_continue(const Bundle *bundle, const Bundle *reference) {
 }
 
 bool takes_texts(const Bundle *bundle, const Bundle *reference) {
-    const Tokenizer *tokenizer;
     if (task_generates(bundle->about.task)) return both_continue(bundle, reference);
-    return texts_fill_inputs(bundle) && (bundle_tokenizer(bundle, &tokenizer) == OK ||
-                                         bundle_tokenizer(reference, &tokenizer) == OK);
+    return texts_fill_inputs(bundle) &&
+           (bundle_has_tokenizer(bundle) || bundle_has_tokenizer(reference));
 }
 
 Status settle_budget(const Bundle *bundle, const Bundle *reference, VerifyOptions *options) {
