@@ -45,13 +45,15 @@ def llama_package() -> Path:
 
 
 def gguf(model: str, precision: str) -> Path:
-    from huggingface_hub import snapshot_download
+    from transformers import AutoModelForCausalLM, AutoTokenizer
 
     path = PEERS / f"{Path(model).name}-{GGUF_TYPES[precision]}.gguf"
     if not path.exists():
-        folder = snapshot_download(model, allow_patterns=["model.safetensors", "*.json", "*.txt"])
         script = llama_package() / "vendor" / "llama.cpp" / "convert_hf_to_gguf.py"
         with making(path) as made:
+            folder = made.parent / "checkpoint"  # saved anew, without the masks that it refuses
+            AutoModelForCausalLM.from_pretrained(model).save_pretrained(folder)
+            AutoTokenizer.from_pretrained(model).save_pretrained(folder)
             options = "--outtype", GGUF_TYPES[precision], "--outfile", made
             output_of(sys.executable, script, folder, *options)
     return path
