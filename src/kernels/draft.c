@@ -46,7 +46,7 @@ size_t draft_scratch_count(const IntegerShape *shape, const Team *team) {
 Conditioning draft_conditioning(const IntegerShape *shape, const float *draft) {
     Parts parts = parts_of(shape);
     return (Conditioning){draft + parts.shift, draft + parts.scale,
-                          shape->depth % ROTATION_BLOCK == 0};
+                          shape->depth % ROTATION_BLOCK ? 0 : ROTATION_BLOCK};
 }
 
 typedef struct {

@@ -41,13 +41,13 @@ static void round_panel(const float *panel, size_t depth, const Conditioning *ho
     for (size_t first = 0; first < depth; first += ROTATION_BLOCK) {
         size_t end = MIN(first + ROTATION_BLOCK, depth);
         for (size_t k = first; k < end; k++) {
-            float gain = (how->rotates ? 0.125F : 1) / how->scale[k];
+            float gain = (how->rotation ? 0.125F : 1) / how->scale[k];
             UNROLL
             for (size_t j = 0; j < PANEL_WIDTH; j += LANES)
                 vec_store(buffer + k * PANEL_WIDTH + j,
                           vec_load(panel + k * PANEL_WIDTH + j) * gain);
         }
-        if (how->rotates) rotate_rows(buffer + first * PANEL_WIDTH);
+        if (how->rotation) rotate_rows(buffer + first * PANEL_WIDTH);
         for (size_t k = first; k < end; k++) {
             UNROLL
             for (size_t v = 0; v < PANEL_VECTORS; v++)

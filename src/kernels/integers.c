@@ -162,7 +162,7 @@ static void narrow_rows(void *context, size_t begin, size_t end, int thread) {
     float *buffer = job->buffers + (size_t)thread * buffer_count(shape);
     for (size_t row = begin; row < end; row++) {
         const float *x = (const float *)job->rows->data + row * shape->depth;
-        if (how->shift || how->scale || how->rotates) {
+        if (how->shift || how->scale || how->rotation) {
             shape->table->condition(x, buffer, shape->depth, how);
             x = buffer;
         }

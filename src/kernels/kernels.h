@@ -123,13 +123,14 @@ typedef struct {
     float mean, inverse_deviation;
 } Moments;
 
-enum { ROTATION_BLOCK = 64 };
+// A wider block spreads an outlier further.
+enum { ROTATION_BLOCK = 64, WIDEST_ROTATION = 4 * ROTATION_BLOCK };
 
-// What a row goes through on its way to integers: (x - shift) * scale, and then each block of 64
+// What a row goes through on its way to integers: (x - shift) * scale, and then each block
 // times the normalised Hadamard matrix.
 typedef struct {
     const float *shift, *scale; // per element; each may be NULL
-    bool rotates;
+    size_t rotation;            // the size of a block: 64, 128 or 256, or 0 for none
 } Conditioning;
 
 typedef struct {
@@ -155,7 +156,7 @@ typedef struct {
     void (*finish)(const Epilogue *epilogue, float *out, size_t stride, size_t rows,
                    size_t columns);
 
-    // `y` may be `x`. To rotate, the count must be a multiple of ROTATION_BLOCK.
+    // `y` may be `x`. To rotate, the count must be whole blocks.
     void (*condition)(const float *x, float *y, size_t count, const Conditioning *how);
     // Both fill one row of a left side, up to a whole element. Floats get a scale of their own,
     // which is NaN unless all are finite. Bytes keep their values.

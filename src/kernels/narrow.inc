@@ -10,17 +10,17 @@ INLINE Vec swap_lanes(Vec v, size_t distance) {
     return swapped;
 }
 
-// Six stages of sums and differences, nearest neighbours first whatever the vector width.
-INLINE void rotate_block(Vec block[ROTATION_BLOCK / LANES]) {
-    enum { VECTORS = ROTATION_BLOCK / LANES };
+// A stage of sums and differences for each bit of the size, nearest neighbours first whatever the
+// vector width.
+INLINE void rotate_block(Vec *block, size_t size) {
     UNROLL
-    for (size_t stage = 0; stage < 6; stage++) {
+    for (int stage = 0; stage < __builtin_ctzll(size); stage++) {
         size_t distance = (size_t)1 << stage, apart = distance / LANES;
         Vec signs;
         UNROLL
         for (size_t i = 0; i < LANES; i++) signs[i] = i & distance ? -1 : 1;
         UNROLL
-        for (size_t v = 0; v < VECTORS; v++) {
+        for (size_t v = 0; v < size / LANES; v++) {
             Vec low = block[v];
             if (apart == 0) {
                 block[v] = vec_fma(low, signs, swap_lanes(low, distance));
@@ -38,20 +38,29 @@ INLINE Vec balanced(const float *x, Conditioning how, size_t first, size_t count
     return how.scale ? v * load_some(how.scale + first, count) : v;
 }
 
+INLINE void rotate_blocks(size_t size, const float *x, float *y, size_t count, Conditioning how) {
+    for (size_t i = 0; i < count; i += size) {
+        Vec block[WIDEST_ROTATION / LANES];
+        UNROLL
+        for (size_t v = 0; v < size / LANES; v++)
+            block[v] = balanced(x, how, i + v * LANES, LANES) * (1 / sqrtf((float)size));
+        rotate_block(block, size);
+        UNROLL
+        for (size_t v = 0; v < size / LANES; v++) vec_store(y + i + v * LANES, block[v]);
+    }
+}
+
 static void condition(const float *x, float *y, size_t count, const Conditioning *conditioning) {
     const Conditioning how = *conditioning;
-    for (size_t i = 0; !how.rotates && i < count; i += LANES) {
-        size_t some = MIN(count - i, LANES);
-        store_some(y + i, balanced(x, how, i, some), some);
-    }
-    for (size_t i = 0; how.rotates && i < count; i += ROTATION_BLOCK) {
-        Vec block[ROTATION_BLOCK / LANES];
-        UNROLL
-        for (size_t v = 0; v < COUNT_OF(block); v++)
-            block[v] = balanced(x, how, i + v * LANES, LANES) * 0.125F;
-        rotate_block(block);
-        UNROLL
-        for (size_t v = 0; v < COUNT_OF(block); v++) vec_store(y + i + v * LANES, block[v]);
+    switch (how.rotation) {
+    case ROTATION_BLOCK: rotate_blocks(ROTATION_BLOCK, x, y, count, how); break;
+    case WIDEST_ROTATION / 2: rotate_blocks(WIDEST_ROTATION / 2, x, y, count, how); break;
+    case WIDEST_ROTATION: rotate_blocks(WIDEST_ROTATION, x, y, count, how); break;
+    default:
+        for (size_t i = 0; i < count; i += LANES) {
+            size_t some = MIN(count - i, LANES);
+            store_some(y + i, balanced(x, how, i, some), some);
+        }
     }
 }
 

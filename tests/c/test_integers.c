@@ -243,13 +243,13 @@ TEST(bytes_convert_as_onnx_defines) {
 TEST(conditioning_shifts_scales_and_rotates) {
     const Kernels *table = *state;
     uint64_t seed = 4;
-    for (unsigned choice = 0; choice < 8; choice++) {
+    for (unsigned choice = 0; choice < 16; choice++) {
         SCOPED_ARENA Arena arena = {0};
-        Conditioning how = {.rotates = choice & 1};
-        size_t block = how.rotates ? ROTATION_BLOCK : 1, count = how.rotates ? 3 * block : 37;
+        Conditioning how = {.rotation = (size_t[]){0, 64, 128, 256}[choice / 4]};
+        size_t block = MAX(how.rotation, 1), count = how.rotation ? 3 * block : 37;
         float *x = guarded_floats(&arena, count, &seed), *y = guarded_floats(&arena, count, &seed);
-        if (choice & 2) how.shift = guarded_floats(&arena, count, &seed);
-        if (choice & 4) how.scale = guarded_floats(&arena, count, &seed);
+        if (choice & 1) how.shift = guarded_floats(&arena, count, &seed);
+        if (choice & 2) how.scale = guarded_floats(&arena, count, &seed);
         table->condition(x, y, count, &how);
         for (size_t j = 0; j < count; j++) {
             double sum = 0;

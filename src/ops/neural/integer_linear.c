@@ -3,7 +3,6 @@
 #include "ops/neural/draft_linear.h"
 #include "ops/neural/integer_sides.h"
 #include "ops/neural/matmul.h"
-#include "ops/neural/rotation.h"
 
 typedef struct {
     Activation activation;
@@ -41,26 +40,12 @@ static IntegerRows describe_rows(const OpCall *call) {
     IntegerRows rows = {dims_product(x->dims, 0, x->rank - 1), x->data, x->type};
     if (x->type == TYPE_FLOAT32) {
         rows.conditioning = (Conditioning){input_floats(call, INTEGER_SHIFT), scale,
-                                           ((const Params *)call->params)->rotation != 0};
+                                           ((const Params *)call->params)->rotation};
     } else {
         rows.scale = *scale;
         if (zero) rows.zeros = zero->data, rows.zero_count = 1;
     }
     return rows;
-}
-
-// Conditions the rows beforehand, if their rotation is wider than the kernels'.
-static Status rotate_widely(OpCall *call, size_t depth, IntegerRows *rows) {
-    size_t block = ((const Params *)call->params)->rotation;
-    if (block <= ROTATION_BLOCK) return OK;
-    float *rotated = op_scratch(call, rows->rows * depth, sizeof *rotated);
-    TRY_ALLOC(rotated);
-    Conditioning how = rows->conditioning;
-    rotate_in_blocks(call->team,
-                     &(Rotation){rows->data, how.shift, how.scale, rotated, depth, block},
-                     rows->rows);
-    *rows = (IntegerRows){rows->rows, rotated, TYPE_FLOAT32};
-    return OK;
 }
 
 static Status prepare_product(OpCall *call, int index, const IntegerLeft *left,
@@ -91,7 +76,6 @@ static Status project_with(OpCall *call, Arithmetic arithmetic, const IntegerRig
     if (count == 0) return OK;
     const IntegerShape *sizes = &rights[members[0]].shape;
     IntegerRows rows = describe_rows(call);
-    TRY(rotate_widely(call, sizes->depth, &rows));
     float *scratch =
         op_scratch(call, integer_left_scratch_count(sizes, rows.rows, call->team), sizeof *scratch);
     TRY_ALLOC(scratch);
