@@ -39,3 +39,12 @@ Status path_resolve_inside(const char *path, const char *folder, const char *nam
         return OK;
     return fail(ERR_INVALID, "%s links outside the model's folder", path);
 }
+
+Status path_check_link(const char *path, const char *folder, const char *name) {
+    char real[PATH_MAX];
+    if (!realpath(path, real)) return OK; // reading it will fail, and say why
+    const char *parent = real + before_last_part(before_last_part(span_of(real))).size;
+    bool is_blob = str_starts_with(parent, "/blobs/");
+    if (is_blob || str_equal(path_name(real), name)) return OK;
+    return path_resolve_inside(path, folder, nullptr, real);
+}

@@ -3,22 +3,27 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "base/confine.h"
 #include "base/file.h"
 #include "formats/hub/repository.h"
 
 struct Source {
     Arena *arena;
     const char *name;
-    Repository *repository; // NULL for a local folder
+    Repository *repository; // nullptr for a local folder
     const char *prefix;     // empty, or a subfolder with its slash
 };
 
-static bool looks_like_path(const char *name) {
-    static const char *const endings[] = {".onnx", ".safetensors", ".bin", ".pt",   ".pth",
-                                          ".h5",   ".json",        ".txt", ".model"};
+static bool holds_weights(const char *name) {
+    static const char *const endings[] = {".onnx", ".safetensors", ".bin", ".pt", ".pth", ".h5"};
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (str_ends_with(name, endings[i])) return true;
-    return !is_repository_name(name);
+    return false;
+}
+
+static bool looks_like_path(const char *name) {
+    return holds_weights(name) || str_ends_with(name, ".json") || str_ends_with(name, ".txt") ||
+           str_ends_with(name, ".model") || !is_repository_name(name);
 }
 
 Status source_open(Arena *arena, const char *name, SourceOptions options, Source **opened) {
@@ -62,8 +67,8 @@ Status source_optional_file(Source *source, const char *name, const char **path)
         TRY_ALLOC(*path = path_join(source->arena, source->name, inner));
         // A broken link is handed out, so that reading it fails and no setting is lost unseen.
         struct stat info;
-        if (lstat(*path, &info) != 0 && (errno == ENOENT || errno == ENOTDIR)) *path = NULL;
-        return OK;
+        if (lstat(*path, &info) != 0 && (errno == ENOENT || errno == ENOTDIR)) *path = nullptr;
+        return *path && !holds_weights(name) ? path_check_link(*path, source->name, inner) : OK;
     }
     Status status = repository_file(source->repository, inner, path);
     if (status != OK) error_prefix("cannot fetch %s of %s", inner, source->name);
@@ -84,13 +89,13 @@ const char *source_absence_note(const Source *source) {
 
 Status source_optional_json(Source *source, const char *name, cJSON **document) {
     const char *path;
-    *document = NULL;
+    *document = nullptr;
     TRY(source_optional_file(source, name, &path));
     return path ? json_load(source->arena, path, document) : OK;
 }
 
 Status source_any_file(Source *source, const char *const *names, size_t count, const char **path) {
-    *path = NULL;
+    *path = nullptr;
     for (size_t i = 0; source->repository && i < count && !*path; i++) {
         const char *inner;
         TRY(inner_path(source, names[i], &inner));

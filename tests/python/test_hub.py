@@ -120,6 +120,20 @@ def test_shards_may_be_links_within_a_cache_but_not_out_of_a_folder(expected, tm
     assert f"{shard} links outside the model's folder" in refusal(model=folder)
 
 
+def test_a_link_brings_no_other_file_into_an_export(expected, tmp_path):
+    store, folder = tmp_path / "store", tmp_path / "model"
+    store.mkdir()
+    folder.mkdir()
+    for name, contents in FILES.items():
+        (store / name).write_bytes(contents)
+        (folder / name).symlink_to(store / name)
+    assert classify(model=folder) == expected
+    (tmp_path / "secret").write_text('{"password": "swordfish"}')
+    (folder / "tokenizer_config.json").unlink(missing_ok=True)
+    (folder / "tokenizer_config.json").symlink_to(tmp_path / "secret")
+    assert "links outside the model's folder" in sard_error("export", folder, tmp_path / "a.onnx")
+
+
 @pytest.mark.parametrize("name", ["../escaped", "/escaped", "a/../../escaped"])
 def test_names_in_fetched_files_stay_inside_the_cache_entry(hub, tmp_path, name):
     rest = {key: value for key, value in FILES.items() if key != WEIGHTS}
