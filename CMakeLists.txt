@@ -1,15 +1,22 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 4.4)
 project(sard VERSION 0.1.0 LANGUAGES C)
+
+set(least_GNU 16)
+set(least_Clang 22)
+if(CMAKE_C_COMPILER_VERSION VERSION_LESS "${least_${CMAKE_C_COMPILER_ID}}")
+    message(FATAL_ERROR "sard needs GCC ${least_GNU} or Clang ${least_Clang}, but ${CMAKE_C_COMPILER} "
+        "is version ${CMAKE_C_COMPILER_VERSION}. Name another with CC, in a new build folder.")
+endif()
 
 option(SARD_TESTS "Build the C tests" OFF)
 option(SARD_PYTHON "Build the Python package, as pip and the tests do anyway" OFF)
-option(SARD_WERROR "Treat warnings as errors" OFF)
 set(SARD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release)
 endif()
-set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_FLAGS_RELEASE "-O2 -g1 -ftree-vectorize")
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -18,7 +25,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Implicit contraction would let the compiler change which bits a sum has.
 add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wvla
     -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral
-    -Wno-missing-field-initializers $<$<BOOL:${SARD_WERROR}>:-Werror>)
+    -Wno-missing-field-initializers)
 add_compile_definitions(_GNU_SOURCE SARD_VERSION_TEXT="${PROJECT_VERSION}")
 if(SARD_SANITIZE)
     set(CMAKE_C_FLAGS_RELEASE "-O1 -g1 -fno-omit-frame-pointer")

@@ -1,16 +1,15 @@
 # A front for CMake. Each target installs what it needs.
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 DEMO_MODEL = distilbert/distilbert-base-uncased-finetuned-sst-2-english
-TESTING = -DSARD_TESTS=ON -DSARD_WERROR=ON
+TESTING = -DSARD_TESTS=ON -DCMAKE_COMPILE_WARNING_AS_ERROR=ON
 # The sanitized build also stands in for a processor with AVX-512, where this one has none.
 EMULATE = $(shell grep -qsw avx512f /proc/cpuinfo && echo OFF || echo ON)
 SANITIZED = -DSARD_SANITIZE=address,undefined -DSARD_EMULATE_AVX512=$(EMULATE)
-FUZZING = -DSARD_TESTS=ON -DCMAKE_C_COMPILER=clang -DSARD_SANITIZE=fuzzer-no-link,address,undefined
-# Only the kernels are optimised for Arm, which saves compile time. Elsewhere GCC then warns of
-# copies in branches that it would have removed.
+FUZZING = -DSARD_TESTS=ON -DCMAKE_C_COMPILER=clang-22 \
+	-DSARD_SANITIZE=fuzzer-no-link,address,undefined
+# Only the kernels are optimised for Arm, which saves compile time.
 ARM = -DCMAKE_TOOLCHAIN_FILE=cmake/arm64.cmake -DCMAKE_SYSROOT="$$(scripts/arm-sysroot)" \
-	-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG="-Wno-stringop-overflow -Wno-stringop-overread" \
-	--no-warn-unused-cli
+	-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG= --no-warn-unused-cli
 # Other systems keep their packages for Arm elsewhere, and an Arm machine needs no emulator.
 EMULATES_ARM = $(shell grep -qsx ID=debian /etc/os-release && uname -m | grep -x x86_64)
 MAKEFLAGS += --no-print-directory

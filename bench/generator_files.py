@@ -66,10 +66,13 @@ def beam_search(model: str, precision: str) -> Path:
         return path
     with making(path) as made:
         if precision == "int8":
+            import onnx
             from onnxruntime.quantization import quantize_dynamic
 
+            graph = onnx.load(beam_search(model, "float32"))
+            graph.opset_import.add(domain="com.microsoft", version=1)  # the converter omits it
             options = {"EnableSubgraph": True, "DefaultTensorType": 1}
-            quantize_dynamic(beam_search(model, "float32"), made, extra_options=options)
+            quantize_dynamic(graph, made, extra_options=options)
             return path
         command = [python_of("beam-search"), "-m", "onnxruntime.transformers.convert_generation"]
         command += ["-m", model, "--model_type", "t5", "--output", str(made)]

@@ -1,11 +1,11 @@
 // Prints this machine's limits on all of its processors, as JSON: operations a second in each
 // number format, and bytes a second read from memory. Build it for the machine, with contraction
 // into FMA.
-#include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #if defined(__AVX512F__)
 enum { VECTOR_BYTES = 64 };
@@ -23,7 +23,7 @@ static volatile float opaque = 0.5F; // keeps the compiler from solving the loop
 
 // Enough independent sums to hide the latency of a multiply-add.
 static double multiply(void) {
-    Vector sums[SUMS], factor = (Vector){0} + opaque;
+    Vector sums[SUMS], factor = (Vector){} + opaque;
     for (int i = 0; i < SUMS; i++) sums[i] = factor * opaque;
     for (int step = 0; step < STEPS; step++) {
 #pragma GCC unroll 12
@@ -39,7 +39,7 @@ static double multiply(void) {
 // The instruction sums groups of products into each 32-bit lane.
 #define DOT_PRODUCTS(name, instruction, bytes)                                                     \
     static double name(void) {                                                                     \
-        Vector sums[SUMS] = {0}, factor = (Vector){0} + opaque;                                    \
+        Vector sums[SUMS] = {}, factor = (Vector){} + opaque;                                      \
         for (int step = 0; step < STEPS; step++) {                                                 \
             _Pragma("GCC unroll 12") for (int i = 0; i < SUMS; i++) __asm__ volatile(              \
                 instruction " %1, %1, %0" : "+x"(sums[i]) : "x"(factor));                          \
@@ -67,23 +67,32 @@ static double multiply_int8(void) {
 static const Vector *memory;
 
 static double read_share(void) {
-    size_t length = MEMORY_BYTES / VECTOR_BYTES / STREAMS / (size_t)omp_get_num_threads();
-    const Vector *share = memory + length * STREAMS * (size_t)omp_get_thread_num();
-    Vector sum = {0};
-    for (size_t i = 0; i < length; i++)
-        sum += (share[i] + share[length + i]) + (share[2 * length + i] + share[3 * length + i]);
+    enum { LENGTH = MEMORY_BYTES / VECTOR_BYTES / STREAMS };
+    Vector sum = {};
+    size_t steps = 0;
+#pragma omp for schedule(static)
+    for (size_t i = 0; i < LENGTH; i++) {
+        sum += (memory[i] + memory[LENGTH + i]) + (memory[2 * LENGTH + i] + memory[3 * LENGTH + i]);
+        steps++;
+    }
     volatile Vector result = sum;
     (void)result;
-    return (double)length * STREAMS * VECTOR_BYTES;
+    return (double)steps * STREAMS * VECTOR_BYTES;
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
 static double best_rate(double (*work)(void)) {
     double best = 0;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        double done = 0, start = omp_get_wtime();
+        double done = 0, start = now();
 #pragma omp parallel reduction(+ : done)
         done += work();
-        double rate = done / (omp_get_wtime() - start);
+        double rate = done / (now() - start);
         if (rate > best) best = rate;
     }
     return best;

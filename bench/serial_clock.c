@@ -3,7 +3,7 @@
 #include "base/team.h"
 
 #define WRAP(name)                                                                                 \
-    __typeof__(name) real_##name __asm__("__real_" #name), wrapped_##name __asm__("__wrap_" #name)
+    typeof(name) real_##name __asm__("__real_" #name), wrapped_##name __asm__("__wrap_" #name)
 
 double seconds_now(void);
 WRAP(seconds_now);

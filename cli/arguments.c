@@ -34,7 +34,7 @@ static const Flag flags[] = {
     {"config", "PATH", STRING, AT(config), "take config.json from here"},
     {"tokenizer", "PATH", STRING, AT(tokenizer), "take the tokenizer from here"},
     {"threads", "N", COUNT, AT(threads), "how many threads (default: all that may be used)"},
-    {"json", NULL, SWITCH, AT(json), "print lines of JSON"},
+    {"json", nullptr, SWITCH, AT(json), "print lines of JSON"},
     {"output", "PATH", STRING, AT(output), "write the results here"},
 
     {"input", "FILE", STRING, AT(input), "read texts from a file, one a line"},
@@ -50,8 +50,8 @@ static const Flag flags[] = {
     {"max-length", "N", COUNT, AT(max_length), "the most tokens in a sequence"},
     {"stride", "N", COUNT, AT(stride), "tokens that neighbouring windows share"},
     {"max-answer-length", "N", COUNT, AT(max_answer_length), "in tokens (default: 15)"},
-    {"allow-no-answer", NULL, SWITCH, AT(allow_no_answer), "let the empty answer compete"},
-    {"no-special-tokens", NULL, SWITCH, AT(no_special_tokens), "add no tokens around the text"},
+    {"allow-no-answer", nullptr, SWITCH, AT(allow_no_answer), "let the empty answer compete"},
+    {"no-special-tokens", nullptr, SWITCH, AT(no_special_tokens), "add no tokens around the text"},
 
     {"max-new-tokens", "N", SETTING, AT(settings), "the most tokens to write"},
     {"min-new-tokens", "N", SETTING, AT(settings), "the fewest tokens to write"},
@@ -63,7 +63,7 @@ static const Flag flags[] = {
     {"repetition-penalty", "X", SETTING, AT(settings), "above 1 discourages repeats"},
     {"forced-bos-token-id", "ID", SETTING, AT(settings), "the first token, or null"},
     {"forced-eos-token-id", "ID", SETTING, AT(settings), "the token at the length limit, or null"},
-    {"do-sample", NULL, SETTING, AT(settings), "draw tokens at random"},
+    {"do-sample", nullptr, SETTING, AT(settings), "draw tokens at random"},
     {"temperature", "X", SETTING, AT(settings), "with sampling: below 1 is more careful"},
     {"top-k", "K", SETTING, AT(settings), "with sampling: only the K likeliest; 0 for all"},
     {"top-p", "X", SETTING, AT(settings), "with sampling: only this share of the probability"},
@@ -72,26 +72,26 @@ static const Flag flags[] = {
     {"set", "NAME=VALUE", SETTING, AT(settings), "any generation setting, as JSON spells it"},
 
     {"opset", "N", COUNT, AT(opset), "12 to 23 (default: 17)"},
-    {"external-data", NULL, SWITCH, AT(external_data), "put the weights in a second file"},
-    {"search", NULL, SWITCH, AT(search), "put the whole search in the graph"},
-    {"text", NULL, SWITCH, AT(text), "put the tokenizer in the graph"},
+    {"external-data", nullptr, SWITCH, AT(external_data), "put the weights in a second file"},
+    {"search", nullptr, SWITCH, AT(search), "put the whole search in the graph"},
+    {"text", nullptr, SWITCH, AT(text), "put the tokenizer in the graph"},
     {"inputs", "A,B", LISTED, AT(inputs), "the inputs to keep, in order"},
     {"rename", "OLD=NEW", REPEATED, AT(renames), "rename an input, an output or an axis"},
     {"against", "MODEL", STRING, AT(against), "the reference: a model, or an .npz file"},
     {"rtol", "X", NUMBER, AT(rtol), "relative tolerance (default: 1e-3)"},
     {"atol", "X", NUMBER, AT(atol), "absolute tolerance (default: 1e-5 of the largest value)"},
-    {"quantize", NULL, SWITCH, AT(quantize), "store the weights in int8"},
+    {"quantize", nullptr, SWITCH, AT(quantize), "store the weights in int8"},
     {"max-error", "X", NUMBER, AT(max_error), "the budget of relative error (default: 0.03)"},
     {"min-agreement", "X", NUMBER, AT(min_agreement), "the same for next tokens (default: 0.95)"},
 
     {"outputs", "A,B", LISTED, AT(outputs), "the outputs to compute"},
-    {"no-rewrites", NULL, SWITCH, AT(no_rewrites), "run the nodes one by one, as written"},
+    {"no-rewrites", nullptr, SWITCH, AT(no_rewrites), "run the nodes one by one, as written"},
     {"tensor", "NAME=VALUE", REPEATED, AT(tensors), "an input, as for sard run"},
     {"shape", "NAME=SIZES", REPEATED, AT(shapes), "size a made-up input (x=1x3x8x8) or an axis"},
-    {"one-at-a-time", NULL, SWITCH, AT(one_at_a_time), "one call for each text"},
+    {"one-at-a-time", nullptr, SWITCH, AT(one_at_a_time), "one call for each text"},
     {"rounds", "N", COUNT, AT(rounds), "how often to repeat (default: for two seconds)"},
-    {"profile", NULL, SWITCH, AT(profile), "show the time per operator"},
-    {"load", NULL, SWITCH, AT(load), "time opening plus the first answer"},
+    {"profile", nullptr, SWITCH, AT(profile), "show the time per operator"},
+    {"load", nullptr, SWITCH, AT(load), "time opening plus the first answer"},
     {"checkpoint", "MODEL", STRING, AT(checkpoint), "with --load, time this checkpoint too"},
 };
 
@@ -99,10 +99,10 @@ static const Flag *find_flag(const char *name, size_t length) {
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         if (strlen(flags[i].name) == length && memcmp(flags[i].name, name, length) == 0)
             return &flags[i];
-    return NULL;
+    return nullptr;
 }
 
-// Steps through the flags that a command names; NULL at the end.
+// Steps through the flags that a command names; nullptr at the end.
 static const Flag *next_flag(const char **names) {
     size_t length = strcspn(*names, " ");
     const char *name = *names;
@@ -176,7 +176,7 @@ static bool is_flag(const char *word) {
 static int parse_flag(const Command *command, char **words, bool *seen, Arguments *arguments) {
     const char *word = strcmp(words[0], "-o") == 0 ? "--output" : words[0];
     size_t length = strcspn(word, "=");
-    const Flag *flag = word[1] == '-' ? find_flag(word + 2, length - 2) : NULL;
+    const Flag *flag = word[1] == '-' ? find_flag(word + 2, length - 2) : nullptr;
     if (!flag || !takes_flag(command, flag))
         die(EXIT_WRONG_CALL, "unknown flag %.*s for %s; see sard %s --help", (int)length, word,
             command->name, command->name);
@@ -185,7 +185,7 @@ static int parse_flag(const Command *command, char **words, bool *seen, Argument
         die(EXIT_WRONG_CALL, "--%s is given twice", flag->name);
     seen[flag - flags] = true;
 
-    bool is_joined = word[length] == '=', takes_value = flag->value != NULL;
+    bool is_joined = word[length] == '=', takes_value = flag->value != nullptr;
     if (is_joined && !takes_value) die(EXIT_WRONG_CALL, "--%s takes no value", flag->name);
     const char *value = is_joined ? word + length + 1 : words[1];
     if (takes_value && (!value || (!is_joined && value[0] == '-' && is_flag(value))))
@@ -196,7 +196,7 @@ static int parse_flag(const Command *command, char **words, bool *seen, Argument
 
 bool parse_arguments(const Command *command, char **words, Arguments *arguments) {
     *arguments = (Arguments){.command = command->name};
-    bool seen[COUNT_OF(flags)] = {0}, flags_ended = false;
+    bool seen[COUNT_OF(flags)] = {}, flags_ended = false;
     while (*words) {
         if (!flags_ended && strcmp(*words, "--") == 0) {
             flags_ended = true;

@@ -10,9 +10,9 @@
 #include "texts.h"
 
 enum { MIN_ROUNDS = 3, MAX_ROUNDS = 100000, WARM_UPS = 3, WARM_UP_TEXTS = 16 };
-static const double DEFAULT_SECONDS = 2;
+static constexpr double DEFAULT_SECONDS = 2;
 
-// A task on texts or, if `task` is NULL, the graph on tensors.
+// A task on texts or, if `task` is nullptr, the graph on tensors.
 typedef struct {
     const Arguments *arguments;
     const TextTask *task;
@@ -72,7 +72,7 @@ static size_t work(const Workload *workload, sard_session *session, size_t limit
     size_t count = all.count < limit ? all.count : limit, tokens = 0;
     size_t step = arguments->one_at_a_time ? 1 : count;
     for (size_t first = 0; first < count; first += step) {
-        sard_batch batch = {step, all.texts + first, all.pairs ? all.pairs + first : NULL};
+        sard_batch batch = {step, all.texts + first, all.pairs ? all.pairs + first : nullptr};
         sard_results *results = call_task(workload->task, session, arguments, batch);
         for (size_t row = 0; row < step; row++)
             tokens += sard_results_row(results, row)->token_count;
@@ -148,8 +148,8 @@ static void time_work(FILE *stream, const Workload *workload, const sard_model *
     const Arguments *arguments = workload->arguments;
     sard_session *session = open_session(arguments, model);
     for (int i = 0; i < WARM_UPS; i++) work(workload, session, WARM_UP_TEXTS);
-    Profile warm_up = arguments->profile ? copy_profile(session) : (Profile){0};
-    Timings timings = {0};
+    Profile warm_up = arguments->profile ? copy_profile(session) : (Profile){};
+    Timings timings = {};
     size_t tokens;
     do {
         double start = seconds_now();
@@ -217,7 +217,7 @@ static void time_loading(FILE *stream, const Workload *workload) {
     fputs(json ? "{" : "open plus first answer\n", stream);
     for (Origin origin = 0; origin < (arguments->checkpoint ? ORIGIN_COUNT : FROM_CHECKPOINT);
          origin++) {
-        Timings timings = {0};
+        Timings timings = {};
         do time_first_answer(workload, origin, bytes, &timings);
         while (wants_round(arguments, &timings, DEFAULT_SECONDS / ORIGIN_COUNT));
         if (json && origin > 0) fputs(", ", stream);

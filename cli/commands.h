@@ -12,7 +12,7 @@ void run_command(const Arguments *arguments);
 void inspect_command(const Arguments *arguments);
 void bench_command(const Arguments *arguments);
 
-// `task` picks a checkpoint's head, and may be NULL.
+// `task` picks a checkpoint's head, and may be nullptr.
 sard_open_options open_options(const Arguments *arguments, sard_purpose purpose, const char *task);
 // Opens MODEL, which is standard input if it is "-".
 sard_model *open_model(const Arguments *arguments, sard_purpose purpose, const char *task);

@@ -27,7 +27,7 @@ static sard_verify_options check_options(const Arguments *arguments) {
                                    .max_error = budget_share(arguments->max_error),
                                    .min_agreement = budget_share(arguments->min_agreement)};
     if (!arguments->input && !arguments->columns.count) return options;
-    sard_batch batch = read_all_texts(arguments, (Strings){0});
+    sard_batch batch = read_all_texts(arguments, (Strings){});
     options.texts = batch.texts;
     options.pairs = batch.pairs;
     options.text_count = batch.count;
@@ -39,7 +39,7 @@ static void finish(const Arguments *arguments, sard_status status, sard_report *
                    sard_model *model) {
     if (report) {
         Output output;
-        output_start(&output, NULL);
+        output_start(&output, nullptr);
         print_lines(output.stream, arguments->json ? report->json : report->text, arguments->json);
         output_finish(&output);
     }
@@ -48,7 +48,7 @@ static void finish(const Arguments *arguments, sard_status status, sard_report *
     sard_model_free(model);
 }
 
-// OUTPUT or -o, and NULL when there is neither.
+// OUTPUT or -o, and nullptr when there is neither.
 static const char *find_destination(const Arguments *arguments) {
     limit_operands(arguments, arguments->output ? 0 : 1);
     const char *path = arguments->operands.count ? arguments->operands.items[0] : arguments->output;
@@ -72,7 +72,7 @@ static bool is_plain_copy(const Arguments *arguments, const char *destination) {
            !sets_check(arguments);
 }
 
-// `path` may be NULL when it quantizes.
+// `path` may be nullptr when it quantizes.
 static void write_model(const Arguments *arguments, const char *path, bool quantizes) {
     if (path && is_standard_stream(path) && (quantizes || sets_check(arguments)))
         die(EXIT_WRONG_CALL, "a model on standard output cannot be read back and checked");
@@ -90,16 +90,16 @@ static void write_model(const Arguments *arguments, const char *path, bool quant
                                    .settings = arguments->settings.items,
                                    .setting_count = arguments->settings.count};
     sard_model *model = open_model(arguments, SARD_FOR_READING, arguments->task);
-    sard_report *report = NULL;
+    sard_report *report = nullptr;
     sard_status status;
     if (quantizes)
         status = sard_quantize(model, path, &options, &report);
     else if (is_plain_copy(arguments, path))
         status = is_standard_stream(path)
-                     ? sard_model_save_stream(model, write_standard_output, NULL)
+                     ? sard_model_save_stream(model, write_standard_output, nullptr)
                      : sard_model_save(model, path);
     else if (is_standard_stream(path))
-        status = sard_export_stream(model, write_standard_output, NULL, &options);
+        status = sard_export_stream(model, write_standard_output, nullptr, &options);
     else
         status = sard_export(model, path, &options, &report);
     finish(arguments, status, report, model);
@@ -128,10 +128,10 @@ void optimize_command(const Arguments *arguments) {
     const char *path = find_destination(arguments);
     sard_verify_options checking = check_options(arguments);
     sard_optimize_options options = {sizeof options, &checking};
-    sard_model *model = open_model(arguments, SARD_FOR_READING, NULL);
-    sard_report *report = NULL;
+    sard_model *model = open_model(arguments, SARD_FOR_READING, nullptr);
+    sard_report *report = nullptr;
     sard_status status = path && is_standard_stream(path)
-                             ? sard_optimize_stream(model, write_standard_output, NULL, &options)
+                             ? sard_optimize_stream(model, write_standard_output, nullptr, &options)
                              : sard_optimize(model, path, &options, &report);
     finish(arguments, status, report, model);
 }

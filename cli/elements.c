@@ -1,5 +1,6 @@
 // Single elements of tensors.
 #include <math.h>
+#include <stdckdint.h>
 
 #include "output.h"
 #include "process.h"
@@ -8,7 +9,7 @@
 size_t element_count(const sard_tensor *tensor) {
     size_t count = 1;
     for (int axis = 0; axis < tensor->rank; axis++)
-        if (__builtin_mul_overflow(count, (size_t)tensor->shape[axis], &count))
+        if (ckd_mul(&count, count, (size_t)tensor->shape[axis]))
             die(EXIT_FAILED, "the tensor '%s' is too large", tensor->name);
     return count;
 }

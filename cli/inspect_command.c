@@ -18,7 +18,7 @@ static void print_name(FILE *stream, const char *name, bool json) {
 // A fixed axis is its size, and a dynamic one its name.
 static void print_axes(FILE *stream, const sard_port *port, bool json) {
     if (port->rank < 0) {
-        print_name(stream, NULL, json);
+        print_name(stream, nullptr, json);
         return;
     }
     fputc('[', stream);

@@ -133,14 +133,14 @@ int main(int count, char **words) {
     bool wants_version = strcmp(name, "--version") == 0;
     bool wants_help = !strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help");
     if (wants_help) name = words[2];
-    const Command *command = name && !wants_version ? find_command(name) : NULL;
+    const Command *command = name && !wants_version ? find_command(name) : nullptr;
     if (command && !wants_help && parse_arguments(command, words + 2, &arguments)) {
         command->run(&arguments);
         return 0;
     }
 
     Output output;
-    output_start(&output, NULL);
+    output_start(&output, nullptr);
     if (command)
         print_command_help(output.stream, command);
     else if (wants_version)

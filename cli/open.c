@@ -30,7 +30,7 @@ sard_model *open_model(const Arguments *arguments, sard_purpose purpose, const c
         check(sard_model_open(arguments->model, &options, &model));
     } else {
         if (isatty(STDIN_FILENO)) die(EXIT_WRONG_CALL, "a model cannot be read from a terminal");
-        check(sard_model_open_stream(read_standard_input, NULL, &options, &model));
+        check(sard_model_open_stream(read_standard_input, nullptr, &options, &model));
     }
     hide_progress();
     return model;

@@ -28,7 +28,7 @@ int write_standard_output(void *context, const void *data, size_t size) {
 }
 
 void output_start(Output *output, const char *path) {
-    *output = (Output){0};
+    *output = (Output){};
     if (!is_standard_stream(path)) check(sard_file_create(path, &output->file));
     output->stream = open_memstream(&output->pending, &output->pending_size);
     if (!output->stream) die(EXIT_FAILED, "out of memory");
@@ -40,7 +40,7 @@ void output_send(Output *output) {
         check(sard_file_write(output->file, output->pending, output->pending_size));
     } else if (output->pending_size) {
         hide_progress();
-        write_standard_output(NULL, output->pending, output->pending_size);
+        write_standard_output(nullptr, output->pending, output->pending_size);
     }
     if (fseek(output->stream, 0, SEEK_SET) != 0) die(EXIT_FAILED, "out of memory");
 }

@@ -11,10 +11,10 @@ typedef struct {
     FILE *stream;
     char *pending;
     size_t pending_size;
-    sard_file *file; // NULL for standard output
+    sard_file *file; // nullptr for standard output
 } Output;
 
-// A path that is NULL or "-" is standard output. A file appears whole on closing, or not at all.
+// A path that is nullptr or "-" is standard output. A file appears whole on closing, or not at all.
 void output_start(Output *output, const char *path);
 // Sends on what has been printed.
 void output_send(Output *output);

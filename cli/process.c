@@ -23,12 +23,13 @@ void handle_signals(void) {
     static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
     struct sigaction action = {.sa_handler = end_by_signal, .sa_flags = SA_RESETHAND}, old;
     for (size_t i = 0; i < COUNT_OF(endings); i++)
-        if (sigaction(endings[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN) // as under nohup
-            sigaction(endings[i], &action, NULL);
+        if (sigaction(endings[i], nullptr, &old) == 0 &&
+            old.sa_handler != SIG_IGN) // as under nohup
+            sigaction(endings[i], &action, nullptr);
     // These two become errors from write, which say what went wrong.
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+    setvbuf(stderr, nullptr, _IOLBF, BUFSIZ);
 }
 
 static void say(const char *format, va_list arguments) {
@@ -80,7 +81,7 @@ void *allocate(size_t count, size_t size) {
 char *format_text(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    size_t size = (size_t)vsnprintf(nullptr, 0, format, arguments) + 1;
     va_end(arguments);
     char *text = allocate(size, 1);
     va_start(arguments, format);

@@ -12,14 +12,14 @@ enum { EXIT_FAILED = 1, EXIT_WRONG_CALL = 2 };
 void handle_signals(void);
 
 void note(const char *format, ...) PRINTF_LIKE(1);
-_Noreturn void die(int exit_status, const char *format, ...) PRINTF_LIKE(2);
+[[noreturn]] void die(int exit_status, const char *format, ...) PRINTF_LIKE(2);
 // Dies with the library's message unless the status is SARD_OK.
 void check(sard_status status);
 
 // Zeroed memory that lasts as long as the process.
 void *allocate(size_t count, size_t size);
 char *format_text(const char *format, ...) PRINTF_LIKE(1);
-// Makes room for one more item in an array from realloc, which holds `count` and may be NULL.
+// Makes room for one more item in an array from realloc, which holds `count` and may be nullptr.
 void *grow(void *items, size_t count, size_t size);
 
 // Draws a bar, on a terminal only. `total` is 0 when unknown.

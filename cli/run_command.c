@@ -92,7 +92,7 @@ void run_command(const Arguments *arguments) {
     if (!is_standard_stream(arguments->output))
         write_tensors(arguments->output, outputs, count, paths);
     Output output;
-    output_start(&output, NULL);
+    output_start(&output, nullptr);
     for (size_t i = 0; i < count; i++)
         (arguments->json ? print_as_json : print_readably)(output.stream, &outputs[i], paths[i]);
     output_finish(&output);

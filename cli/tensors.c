@@ -29,7 +29,7 @@ static const sard_arrays *load_arrays(const char *path) {
 }
 
 static const char *only_input(const sard_model *model, const char *path) {
-    const char *name = NULL;
+    const char *name = nullptr;
     size_t required = 0;
     const sard_port *port;
     for (size_t i = 0; (port = sard_model_input(model, i)); i++)
@@ -114,8 +114,8 @@ static void read_strings(const char *value, sard_tensor *tensor, int64_t *shape)
     tensor->data = texts;
     texts[0] = text_from(value);
     if (strncmp(value, "[\"", 2) != 0) return;
-    cJSON *list = cJSON_ParseWithOpts(value, NULL, true);
-    const cJSON *item = list ? list->child : NULL;
+    cJSON *list = cJSON_ParseWithOpts(value, nullptr, true);
+    const cJSON *item = list ? list->child : nullptr;
     for (; item && cJSON_IsString(item); item = item->next)
         texts[shape[0]++] = text_from(format_text("%s", item->valuestring));
     if (!list || item) die(EXIT_FAILED, "input '%s' is no JSON list of strings", tensor->name);
@@ -143,7 +143,7 @@ static bool is_array_file(const char *word) {
 }
 
 Tensors read_tensors(const sard_model *model, Strings words) {
-    Tensors tensors = {0};
+    Tensors tensors = {};
     for (size_t i = 0; i < words.count; i++) {
         const char *word = words.items[i], *equals = strchr(word, '=');
         if (!equals && !is_array_file(word))
@@ -198,7 +198,7 @@ static void make_up_data(sard_tensor *tensor) {
     if (size == 0) die(EXIT_WRONG_CALL, "input '%s' cannot be made up", tensor->name);
     tensor->data = allocate(count, size);
     if (tensor->type == SARD_STRING || strstr(tensor->name, "type_ids")) return;
-    bool is_mask = strstr(tensor->name, "mask") != NULL;
+    bool is_mask = strstr(tensor->name, "mask") != nullptr;
     for (size_t i = 0; i < count; i++) {
         long double spread = (long double)((uint32_t)i * 2654435761U | 1) / 0x1p31L - 1;
         if (is_mask || !store_element(tensor, i, spread)) store_element(tensor, i, 1);

@@ -145,7 +145,7 @@ void text_command(const Arguments *given) {
     TextSource source = open_texts(arguments, arguments->operands);
     stream.model = open_model(arguments, task_purpose(stream.task), stream.task->head);
     stream.session = open_session(arguments, stream.model);
-    output_start(&stream.output, writes_matrix ? NULL : arguments->output);
+    output_start(&stream.output, writes_matrix ? nullptr : arguments->output);
     if (writes_matrix) start_matrix(&stream);
     answer_all(&stream, &source);
     if (stream.ranked) print_ranking(&stream);

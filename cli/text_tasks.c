@@ -213,22 +213,22 @@ static void print_continuation(const Printer *printer, size_t row) {
 }
 
 static const TextTask tasks[] = {
-    {"classify", "text-classification", true, NULL, classify, print_labels},
-    {"embed", "feature-extraction", false, NULL, embed, print_vector},
-    {"rerank", "text-classification", true, "--query", rerank, NULL},
-    {"tag", "token-classification", false, NULL, tag, print_entities},
+    {"classify", "text-classification", true, nullptr, classify, print_labels},
+    {"embed", "feature-extraction", false, nullptr, embed, print_vector},
+    {"rerank", "text-classification", true, "--query", rerank, nullptr},
+    {"tag", "token-classification", false, nullptr, tag, print_entities},
     {"answer", "question-answering", true, "--question", answer, print_answers},
-    {"fill", "fill-mask", false, NULL, fill, print_candidates},
-    {"generate", "text-generation", false, NULL, generate, print_continuation},
-    {"generate", "text2text-generation", false, NULL, generate, print_continuation},
-    {"tokenize", NULL, true, NULL, tokenize, print_tokens},
+    {"fill", "fill-mask", false, nullptr, fill, print_candidates},
+    {"generate", "text-generation", false, nullptr, generate, print_continuation},
+    {"generate", "text2text-generation", false, nullptr, generate, print_continuation},
+    {"tokenize", nullptr, true, nullptr, tokenize, print_tokens},
 };
 
 const TextTask *find_text_task(const char *name) {
     for (const TextTask *task = tasks; name && task < tasks + COUNT_OF(tasks); task++)
         if (strcmp(task->name, name) == 0 || (task->head && strcmp(task->head, name) == 0))
             return task;
-    return NULL;
+    return nullptr;
 }
 
 void check_pairing(const TextTask *task, const Arguments *arguments) {

@@ -21,13 +21,14 @@ TextSource open_texts(const Arguments *arguments, Strings operands) {
         die(EXIT_WRONG_CALL, "give texts as arguments or in a file, not both");
     if (pairs && pairs != operands.count)
         die(EXIT_WRONG_CALL, "give --pair once for each TEXT; in a file, name two columns");
-    if ((arguments->query != NULL) + (arguments->question != NULL) + (pairs || columns > 1) > 1)
+    if ((arguments->query != nullptr) + (arguments->question != nullptr) + (pairs || columns > 1) >
+        1)
         die(EXIT_WRONG_CALL, "there are more than two texts to a pair");
 
     TextSource source = {arguments};
     if (operands.count) {
         source.given = (sard_batch){operands.count, texts_from(operands),
-                                    pairs ? texts_from(arguments->pairs) : NULL};
+                                    pairs ? texts_from(arguments->pairs) : nullptr};
         return source;
     }
     if (is_standard_stream(arguments->input) && is_standard_stream(arguments->model))

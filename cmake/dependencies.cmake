@@ -17,7 +17,7 @@ target_link_libraries(sard_dependencies INTERFACE PkgConfig::LINKED ${NANOPB_LIB
 # The same as linker flags, for the users of the installed static library.
 set(dependency_flags ${LINKED_LDFLAGS})
 foreach(library ${NANOPB_LIBRARY} ${CSV_LIBRARY})
-    get_filename_component(folder ${library} DIRECTORY)
+    cmake_path(GET library PARENT_PATH folder)
     if(NOT folder IN_LIST CMAKE_C_IMPLICIT_LINK_DIRECTORIES)
         list(APPEND dependency_flags -L${folder})
     endif()

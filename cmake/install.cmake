@@ -6,6 +6,8 @@ include(CMakePackageConfigHelpers)
 # header's become local.
 if(CMAKE_C_COMPILER_ID STREQUAL GNU)
     set(join_flags -flinker-output=nolto-rel) # or objects built with -flto would stay uncompiled
+elseif(CMAKE_C_COMPILER_TARGET)
+    set(join_flags --target=${CMAKE_C_COMPILER_TARGET} -fuse-ld=lld)
 endif()
 add_custom_command(OUTPUT sard.o
     COMMAND ${CMAKE_C_COMPILER} -r -nostdlib ${join_flags} $<TARGET_OBJECTS:sard_objects> -o joined.o

@@ -1,5 +1,5 @@
 # A project of its own, which uses an installed sard.
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 4.4)
 project(sard_examples LANGUAGES C)
 
 find_package(sard 0.1 REQUIRED)

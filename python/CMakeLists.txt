@@ -1,10 +1,9 @@
 # The Python package. In a checkout it is laid out in build/python; for pip, see wheel.cmake.
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.c)
-add_library(sard_python MODULE ${native_sources})
-target_compile_definitions(sard_python PRIVATE Py_LIMITED_API=0x030B0000)
-target_link_libraries(sard_python PRIVATE sard_static Python::Module)
+Python_add_library(sard_python MODULE USE_SABI 3.11 ${native_sources})
+target_link_libraries(sard_python PRIVATE sard_static)
 target_link_options(sard_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(sard_python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/sard)

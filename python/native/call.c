@@ -4,7 +4,7 @@
 #include <time.h>
 
 // Looking for signals takes the GIL, for which a busy Python thread makes us wait 5 ms.
-#define SECONDS_BETWEEN_LOOKS 0.1
+static constexpr double SECONDS_BETWEEN_LOOKS = 0.1;
 
 static unsigned long signal_thread;
 static Call *innermost; // of that thread
@@ -12,8 +12,8 @@ static Call *innermost; // of that thread
 PyObject *claim_signals(PyObject *module, PyObject *thread) {
     (void)module;
     unsigned long ident = PyLong_AsUnsignedLong(thread);
-    if (PyErr_Occurred()) return NULL;
-    if (ident != signal_thread) innermost = NULL;
+    if (PyErr_Occurred()) return nullptr;
+    if (ident != signal_thread) innermost = nullptr;
     signal_thread = ident;
     Py_RETURN_NONE;
 }
@@ -29,7 +29,7 @@ void call_enter_python(Call *call) {
 }
 
 bool call_leave_python(Call *call) {
-    call->raised = PyErr_Occurred() != NULL;
+    call->raised = PyErr_Occurred() != nullptr;
     call->thread = PyEval_SaveThread();
     return !call->raised;
 }
@@ -45,7 +45,7 @@ static bool is_interrupted(void *context) {
 
 static void watch(Call *call) {
     innermost = call;
-    sard_set_interrupt(call ? is_interrupted : NULL, call);
+    sard_set_interrupt(call ? is_interrupted : nullptr, call);
 }
 
 void call_start(Call *call) {
@@ -63,10 +63,10 @@ static bool raise_status(const Call *call, sard_status status) {
     size_t index;
     bool blames_text = call->session && sard_session_failed_text(call->session, &index);
     OWNED *message = string_from_name(sard_last_error());
-    OWNED *errors = message ? PyImport_ImportModule("sard.errors") : NULL;
+    OWNED *errors = message ? PyImport_ImportModule("sard.errors") : nullptr;
     OWNED *error = errors ? PyObject_CallMethod(errors, "from_status", "iOn", (int)status, message,
                                                 blames_text ? (Py_ssize_t)index : -1)
-                          : NULL;
+                          : nullptr;
     if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
     return false;
 }
@@ -89,7 +89,7 @@ static bool add_seat(Call *call) {
         int share = sard_session_threads(seats[0].session) / (int)(model->seat_count + 1);
         options.threads = share > 1 ? share : 1;
     }
-    Seat seat = {0};
+    Seat seat = {};
     sard_status status = sard_session_create(model->model, &options, &seat.session);
     if (status != SARD_OK) return raise_status(call, status);
     seats[model->seat_count++] = seat;
@@ -119,8 +119,8 @@ bool call_keep(Call *call, PyObject *owned) {
 }
 
 void *call_allocate(Call *call, size_t count, size_t size) {
-    PyObject *bytes = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)((count + 1) * size));
-    if (!call_keep(call, bytes)) return NULL;
+    PyObject *bytes = PyByteArray_FromStringAndSize(nullptr, (Py_ssize_t)((count + 1) * size));
+    if (!call_keep(call, bytes)) return nullptr;
     return memset(PyByteArray_AsString(bytes), 0, count * size);
 }
 
@@ -130,18 +130,18 @@ static bool read_text(PyObject *string, Py_ssize_t index, sard_text *text) {
     if (PyUnicode_Check(string)) {
         text->data = PyUnicode_AsUTF8AndSize(string, &size);
     } else if (PyBytes_Check(string)) {
-        text->data = PyBytes_AsStringAndSize(string, &data, &size) == 0 ? data : NULL;
+        text->data = PyBytes_AsStringAndSize(string, &data, &size) == 0 ? data : nullptr;
     } else {
         OWNED *type = PyType_GetName(Py_TYPE(string));
         if (type) PyErr_Format(PyExc_TypeError, "item %zd is a %U, not a str", index, type);
         return false;
     }
     if (text->data) text->size = (size_t)size;
-    return text->data != NULL;
+    return text->data != nullptr;
 }
 
 bool call_texts(Call *call, PyObject *strings, const sard_text **texts, size_t *count) {
-    *texts = NULL, *count = 0;
+    *texts = nullptr, *count = 0;
     if (strings == Py_None) return true;
     // A tuple, since another thread could empty a list while the library reads its strings.
     PyObject *tuple = PySequence_Tuple(strings);

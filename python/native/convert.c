@@ -34,7 +34,7 @@ static bool read_check(Job *job, PyObject *given) {
 static bool job_start(Job *job, PyObject *check) {
     if (check && !read_check(job, check)) return false;
     if (PyBytes_Check(job->target) &&
-        PyBytes_AsStringAndSize(job->target, (char **)&job->path, NULL) != 0)
+        PyBytes_AsStringAndSize(job->target, (char **)&job->path, nullptr) != 0)
         return false;
     call_start(&job->call);
     return true;
@@ -54,16 +54,16 @@ static int write_stream(void *context, const void *data, size_t size) {
 
 static PyObject *job_finish(Job *job, sard_status status) {
     bool missed = status == SARD_ERROR_MISMATCH && job->report;
-    if (!call_finish(&job->call, missed ? SARD_OK : status)) return NULL;
+    if (!call_finish(&job->call, missed ? SARD_OK : status)) return nullptr;
     if (!job->report) Py_RETURN_NONE;
     return Py_BuildValue("NNN", string_from_name(job->report->text),
                          string_from_name(job->report->json),
-                         string_from_name(missed ? sard_last_error() : NULL));
+                         string_from_name(missed ? sard_last_error() : nullptr));
 }
 
 PyObject *model_save(Model *self, PyObject *arguments) {
     SCOPED_JOB job = {{self}};
-    if (!PyArg_ParseTuple(arguments, "O", &job.target) || !job_start(&job, NULL)) return NULL;
+    if (!PyArg_ParseTuple(arguments, "O", &job.target) || !job_start(&job, nullptr)) return nullptr;
     return job_finish(&job, is_stream(&job)
                                 ? sard_model_save_stream(self->model, write_stream, &job)
                                 : sard_model_save(self->model, job.path));
@@ -80,7 +80,7 @@ PyObject *model_export(Model *self, PyObject *arguments) {
         !call_names(&job.call, renames, &options.renames, &options.rename_count) ||
         !call_settings(&job.call, settings, &options.settings, &options.setting_count) ||
         !job_start(&job, check))
-        return NULL;
+        return nullptr;
     options.external_data = external_data, options.search = search, options.text = text;
     if (is_stream(&job))
         return job_finish(&job, sard_export_stream(self->model, write_stream, &job, &options));
@@ -93,7 +93,7 @@ PyObject *model_optimize(Model *self, PyObject *arguments) {
     sard_optimize_options options = {sizeof options, &job.check};
     PyObject *check;
     if (!PyArg_ParseTuple(arguments, "OO", &job.target, &check) || !job_start(&job, check))
-        return NULL;
+        return nullptr;
     return job_finish(&job, is_stream(&job)
                                 ? sard_optimize_stream(self->model, write_stream, &job, &options)
                                 : sard_optimize(self->model, job.path, &options, &job.report));
@@ -103,6 +103,6 @@ PyObject *model_verify(Model *self, PyObject *arguments) {
     SCOPED_JOB job = {{self}};
     PyObject *check;
     if (!PyArg_ParseTuple(arguments, "OO", &job.target, &check) || !job_start(&job, check))
-        return NULL;
+        return nullptr;
     return job_finish(&job, sard_verify(self->model, job.path, &job.check, &job.report));
 }

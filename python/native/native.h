@@ -1,5 +1,5 @@
 // sard._native: sard.h for the package around it, in plain tuples. It keeps to Python's stable ABI.
-// A function that returns false or NULL has set an exception.
+// A function that returns false or nullptr has set an exception.
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
@@ -66,7 +66,7 @@ bool call_finish(Call *call, sard_status status);
 void call_enter_python(Call *call);
 bool call_leave_python(Call *call);
 
-// Zeroed memory and converted arguments, which last as long as the call. None gives NULL.
+// Zeroed memory and converted arguments, which last as long as the call. None gives nullptr.
 void *call_allocate(Call *call, size_t count, size_t size);
 bool call_keep(Call *call, PyObject *owned);
 bool call_texts(Call *call, PyObject *strings, const sard_text **texts, size_t *count);
@@ -76,9 +76,9 @@ bool call_settings(Call *call, PyObject *strings, const sard_setting **settings,
 
 // Bytes that are not UTF-8, as in a damaged file's names, become U+FFFD.
 PyObject *string_from_text(sard_text text);
-// None for NULL.
+// None for nullptr.
 PyObject *string_from_name(const char *name);
-// Both take over `item`, which may be NULL.
+// Both take over `item`, which may be nullptr.
 bool list_append(PyObject *list, PyObject *item);
 bool list_set(PyObject *list, size_t index, PyObject *item);
 

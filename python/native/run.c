@@ -62,16 +62,16 @@ static PyObject *strings_of(const sard_tensor *tensor) {
     size_t count = 1;
     for (int axis = 0; axis < tensor->rank; axis++) count *= (size_t)tensor->shape[axis];
     OWNED *strings = PyList_New((Py_ssize_t)count);
-    if (!strings) return NULL;
+    if (!strings) return nullptr;
     const sard_text *texts = tensor->data;
     for (size_t i = 0; i < count; i++)
-        if (!list_set(strings, i, string_from_text(texts[i]))) return NULL;
+        if (!list_set(strings, i, string_from_text(texts[i]))) return nullptr;
     return Py_NewRef(strings);
 }
 
 static PyObject *take_numbers(sard_session *session, size_t index) {
     Memory *memory = (Memory *)PyType_GenericAlloc(memory_type, 0);
-    if (!memory) return NULL;
+    if (!memory) return nullptr;
     if (sard_take_output(session, index, &memory->data, &memory->size) == SARD_OK)
         return &memory->base;
     Py_DECREF(&memory->base);
@@ -80,12 +80,13 @@ static PyObject *take_numbers(sard_session *session, size_t index) {
 
 static PyObject *read_output(sard_session *session, const sard_tensor *tensor, size_t index) {
     OWNED *shape = PyList_New(tensor->rank);
-    if (!shape) return NULL;
+    if (!shape) return nullptr;
     for (int axis = 0; axis < tensor->rank; axis++)
-        if (!list_set(shape, (size_t)axis, PyLong_FromLongLong(tensor->shape[axis]))) return NULL;
+        if (!list_set(shape, (size_t)axis, PyLong_FromLongLong(tensor->shape[axis])))
+            return nullptr;
     PyObject *elements =
         tensor->type == SARD_STRING ? strings_of(tensor) : take_numbers(session, index);
-    return elements ? Py_BuildValue("iON", tensor->type, shape, elements) : NULL;
+    return elements ? Py_BuildValue("iON", tensor->type, shape, elements) : nullptr;
 }
 
 PyObject *model_run(Model *self, PyObject *arguments) {
@@ -95,26 +96,26 @@ PyObject *model_run(Model *self, PyObject *arguments) {
     SCOPED_CALL call = {self};
     if (!PyArg_ParseTuple(arguments, "O!Op", &PyList_Type, &given, &wanted, &rewrites) ||
         !call_names(&call, wanted, &options.outputs, &options.output_count))
-        return NULL;
+        return nullptr;
     options.no_rewrites = !rewrites;
 
     size_t count = (size_t)PyList_Size(given);
     sard_tensor *inputs = call_allocate(&call, count, sizeof *inputs);
     SCOPED(release_views) Views views = {call_allocate(&call, count, sizeof(Py_buffer))};
-    if (!inputs || !views.items) return NULL;
+    if (!inputs || !views.items) return nullptr;
     views.count = count;
     for (size_t i = 0; i < count; i++)
         if (!read_input(&call, PyList_GetItem(given, (Py_ssize_t)i), &views.items[i], &inputs[i]))
-            return NULL;
+            return nullptr;
 
-    if (!call_take_session(&call)) return NULL;
+    if (!call_take_session(&call)) return nullptr;
     const sard_tensor *outputs;
     call_start(&call);
     sard_status status = sard_run(call.session, inputs, count, &options, &outputs, &count);
-    if (!call_finish(&call, status)) return NULL;
+    if (!call_finish(&call, status)) return nullptr;
     OWNED *results = PyList_New((Py_ssize_t)count);
-    if (!results) return NULL;
+    if (!results) return nullptr;
     for (size_t i = 0; i < count; i++)
-        if (!list_set(results, i, read_output(call.session, &outputs[i], i))) return NULL;
+        if (!list_set(results, i, read_output(call.session, &outputs[i], i))) return nullptr;
     return Py_NewRef(results);
 }

@@ -30,7 +30,7 @@ static bool task_start(Task *task, PyObject *texts, PyObject *pairs) {
     return true;
 }
 
-// Takes over `found`, which may be NULL.
+// Takes over `found`, which may be nullptr.
 static PyObject *with_cut_count(const Task *task, PyObject *found) {
     Py_ssize_t cut = 0;
     for (size_t i = 0; i < task->count; i++) cut += sard_results_row(task->results, i)->truncated;
@@ -40,25 +40,25 @@ static PyObject *with_cut_count(const Task *task, PyObject *found) {
 typedef PyObject *RowReader(const sard_results *results, size_t row);
 
 static PyObject *task_finish(Task *task, sard_status status, RowReader *read) {
-    if (!call_finish(&task->call, status)) return NULL;
+    if (!call_finish(&task->call, status)) return nullptr;
     OWNED *rows = PyList_New((Py_ssize_t)task->count);
-    if (!rows) return NULL;
+    if (!rows) return nullptr;
     for (size_t i = 0; i < task->count; i++)
-        if (!list_set(rows, i, read(task->results, i))) return NULL;
+        if (!list_set(rows, i, read(task->results, i))) return nullptr;
     return with_cut_count(task, Py_NewRef(rows));
 }
 
 static PyObject *read_items(const sard_results *results, size_t row) {
     size_t count = sard_results_row(results, row)->item_count;
     OWNED *items = PyList_New((Py_ssize_t)count);
-    if (!items) return NULL;
+    if (!items) return nullptr;
     for (size_t i = 0; i < count; i++) {
         const sard_item *item = sard_results_item(results, row, i);
         PyObject *tuple = Py_BuildValue("dNNLnnn", (double)item->score,
                                         string_from_text(item->label), string_from_text(item->text),
                                         (long long)item->id, (Py_ssize_t)item->position,
                                         (Py_ssize_t)item->start, (Py_ssize_t)item->end);
-        if (!list_set(items, i, tuple)) return NULL;
+        if (!list_set(items, i, tuple)) return nullptr;
     }
     return Py_NewRef(items);
 }
@@ -70,7 +70,7 @@ PyObject *model_classify(Model *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "OOnnz", &texts, &pairs, &options.top, &options.max_length,
                           &options.function) ||
         !task_start(&task, texts, pairs))
-        return NULL;
+        return nullptr;
     sard_status status = sard_classify(task.call.session, task.texts, task.pairs, task.count,
                                        &options, &task.results);
     return task_finish(&task, status, read_items);
@@ -82,10 +82,10 @@ PyObject *model_embed(Model *self, PyObject *arguments) {
     SCOPED_TASK task = {{self}};
     if (!PyArg_ParseTuple(arguments, "Ozz", &texts, &options.prompt_name, &options.prompt) ||
         !task_start(&task, texts, Py_None))
-        return NULL;
+        return nullptr;
     sard_status status =
         sard_embed(task.call.session, task.texts, task.count, &options, &task.results);
-    if (!call_finish(&task.call, status)) return NULL;
+    if (!call_finish(&task.call, status)) return nullptr;
     size_t width;
     const float *vectors = sard_results_vectors(task.results, &width);
     Py_ssize_t size = (Py_ssize_t)(task.count * width * sizeof *vectors);
@@ -97,7 +97,7 @@ PyObject *model_rerank(Model *self, PyObject *arguments) {
     SCOPED_TASK task = {{self}};
     if (!PyArg_ParseTuple(arguments, "OO", &queries, &documents) ||
         !task_start(&task, queries, documents))
-        return NULL;
+        return nullptr;
     sard_status status =
         sard_rerank(task.call.session, task.texts, task.pairs, task.count, &task.results);
     return task_finish(&task, status, read_items);
@@ -110,7 +110,7 @@ PyObject *model_tag(Model *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "Osn", &texts, &options.aggregation_strategy,
                           &options.stride) ||
         !task_start(&task, texts, Py_None))
-        return NULL;
+        return nullptr;
     sard_status status =
         sard_tag(task.call.session, task.texts, task.count, &options, &task.results);
     return task_finish(&task, status, read_items);
@@ -125,7 +125,7 @@ PyObject *model_answer(Model *self, PyObject *arguments) {
                           &options.max_length, &options.stride, &options.max_answer_length,
                           &allow_no_answer) ||
         !task_start(&task, questions, contexts))
-        return NULL;
+        return nullptr;
     options.allow_no_answer = allow_no_answer;
     sard_status status =
         sard_answer(task.call.session, task.texts, task.pairs, task.count, &options, &task.results);
@@ -138,7 +138,7 @@ PyObject *model_fill(Model *self, PyObject *arguments) {
     SCOPED_TASK task = {{self}};
     if (!PyArg_ParseTuple(arguments, "On", &texts, &options.top) ||
         !task_start(&task, texts, Py_None))
-        return NULL;
+        return nullptr;
     sard_status status =
         sard_fill(task.call.session, task.texts, task.count, &options, &task.results);
     return task_finish(&task, status, read_items);
@@ -158,20 +158,20 @@ static PyObject *int_from_id(int32_t id) {
 static PyObject *read_ids(const sard_results *results, size_t index) {
     const sard_row *row = sard_results_row(results, index);
     OWNED *ids = PyList_New((Py_ssize_t)row->token_count);
-    if (!ids) return NULL;
+    if (!ids) return nullptr;
     for (size_t i = 0; i < row->token_count; i++)
-        if (!list_set(ids, i, int_from_id(row->ids[i]))) return NULL;
+        if (!list_set(ids, i, int_from_id(row->ids[i]))) return nullptr;
     return Py_NewRef(ids);
 }
 
 static PyObject *read_offsets(const sard_row *row) {
     if (!row->offsets) Py_RETURN_NONE;
     OWNED *offsets = PyList_New((Py_ssize_t)row->token_count);
-    if (!offsets) return NULL;
+    if (!offsets) return nullptr;
     for (size_t i = 0; i < row->token_count; i++)
         if (!list_set(offsets, i,
                       Py_BuildValue("II", row->offsets[2 * i], row->offsets[2 * i + 1])))
-            return NULL;
+            return nullptr;
     return Py_NewRef(offsets);
 }
 
@@ -190,7 +190,7 @@ PyObject *model_tokenize(Model *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "OOnpp", &texts, &pairs, &options.max_length, &special_tokens,
                           &offsets) ||
         !task_start(&task, texts, pairs))
-        return NULL;
+        return nullptr;
     options.no_special_tokens = !special_tokens;
     options.no_offsets = !offsets;
     sard_status status = sard_tokenize(task.call.session, task.texts, task.pairs, task.count,
@@ -199,17 +199,17 @@ PyObject *model_tokenize(Model *self, PyObject *arguments) {
 }
 
 PyObject *model_decode(Model *self, PyObject *arguments) {
-    SCOPED(PyBuffer_Release) Py_buffer ids = {0};
+    SCOPED(PyBuffer_Release) Py_buffer ids = {};
     int skip_special_tokens;
     SCOPED_CALL call = {self};
     if (!PyArg_ParseTuple(arguments, "y*p", &ids, &skip_special_tokens) ||
         !call_take_session(&call))
-        return NULL;
+        return nullptr;
     sard_text text;
     call_start(&call);
     sard_status status = sard_decode(call.session, ids.buf, (size_t)ids.len / sizeof(int32_t),
                                      skip_special_tokens, &text);
-    return call_finish(&call, status) ? string_from_text(text) : NULL;
+    return call_finish(&call, status) ? string_from_text(text) : nullptr;
 }
 
 // ---- Generation
@@ -242,9 +242,9 @@ PyObject *model_generate(Model *self, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "OOOp", &prompts, &settings, &listener.function, &cleans_up) ||
         !call_settings(&task.call, settings, &options.settings, &options.setting_count) ||
         !task_start(&task, prompts, Py_None))
-        return NULL;
+        return nullptr;
     options.no_clean_up = !cleans_up;
-    options.stream = listener.function == Py_None ? NULL : pass_piece;
+    options.stream = listener.function == Py_None ? nullptr : pass_piece;
     sard_status status =
         sard_generate(task.call.session, task.texts, task.count, &options, &task.results);
     return task_finish(&task, status, read_continuation);

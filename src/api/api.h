@@ -40,13 +40,13 @@ static inline sard_status publish(Status status) {
     return (sard_status)status;
 }
 
-// Refuses a NULL argument by name.
+// Refuses a nullptr argument by name.
 #define REQUIRE(argument)                                                                          \
     do {                                                                                           \
         if (!(argument)) return fail(ERR_ARGUMENT, "%s is NULL", #argument);                       \
     } while (0)
 
-// Copies a caller's options, which may be NULL or come from an older or a newer sard.h, over a
+// Copies a caller's options, which may be nullptr or come from an older or a newer sard.h, over a
 // zeroed struct. A newer one may not set what this version does not know.
 // A new member must lie past the old sizeof, never in its tail padding, which may hold anything.
 Status copy_options(const void *given, void *options, size_t size);

@@ -6,11 +6,11 @@
 #include "kernels/kernels.h"
 #include "ops/operator.h"
 
-_Static_assert((int)SARD_ERROR_CANCELLED == (int)ERR_CANCELLED, "statuses pass as they are");
-_Static_assert((int)SARD_BFLOAT16 == (int)TYPE_BFLOAT16, "types pass as they are");
-_Static_assert(sizeof(sard_text) == sizeof(Span) &&
-                   offsetof(sard_text, size) == offsetof(Span, size),
-               "texts pass as they are");
+static_assert(+SARD_ERROR_CANCELLED == +ERR_CANCELLED, "statuses pass as they are");
+static_assert(+SARD_BFLOAT16 == +TYPE_BFLOAT16, "types pass as they are");
+static_assert(sizeof(sard_text) == sizeof(Span) &&
+                  offsetof(sard_text, size) == offsetof(Span, size),
+              "texts pass as they are");
 
 const char *sard_last_error(void) {
     return error_message();

@@ -66,12 +66,12 @@ static Status write_verify_report(const void *report, bool json, Buffer *out) {
 
 static Status verify(const sard_model *model, const char *against,
                      const sard_verify_options *options, sard_report **out) {
-    if (out) *out = NULL;
+    if (out) *out = nullptr;
     TRY(require_graph(model));
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     VerifyOptions check;
     TRY(accept_check(options, &arena, &check));
-    SCOPED_VERIFY_REPORT VerifyReport report = {0};
+    SCOPED_VERIFY_REPORT VerifyReport report = {};
     check.precision = model->precision;
     const Bundle *running = &model->running.view;
     Status status = against ? verify_against(running, against, &check, &report)
@@ -108,13 +108,13 @@ static Status write_export_report(const void *report, bool json, Buffer *out) {
 
 static Status export_to_path(const sard_model *model, const char *path,
                              const sard_export_options *given, sard_report **out) {
-    if (out) *out = NULL;
+    if (out) *out = nullptr;
     TRY(require_stored_precision(model));
     REQUIRE(path);
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     ExportOptions options;
     TRY(accept_export(given, &arena, &options));
-    SCOPED_EXPORT_REPORT ExportReport report = {0};
+    SCOPED_EXPORT_REPORT ExportReport report = {};
     Status status = export_bundle(model->bundle, path, &options, &report);
     return publish_report(status, write_export_report, &report, out);
 }
@@ -128,11 +128,11 @@ static Status export_to_stream(const sard_model *model, CallerStream stream,
                                const sard_export_options *given) {
     TRY(require_stored_precision(model));
     REQUIRE(stream.write);
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     ExportOptions options;
     TRY(accept_export(given, &arena, &options));
     if (options.external_data) return fail(ERR_ARGUMENT, "a stream cannot have external data");
-    SCOPED_MODEL Model *exported = NULL;
+    SCOPED_MODEL Model *exported = nullptr;
     TRY(export_model(model->bundle, &options, &exported));
     return onnx_write(exported, caller_sink(&stream));
 }
@@ -155,12 +155,12 @@ static Status write_optimize_report(const void *report, bool json, Buffer *out) 
 
 static Status optimize_to_path(const sard_model *model, const char *path,
                                const sard_optimize_options *given, sard_report **out) {
-    if (out) *out = NULL;
+    if (out) *out = nullptr;
     TRY(require_stored_precision(model));
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     VerifyOptions check;
     TRY(accept_optimize(given, &arena, &check));
-    SCOPED_OPTIMIZE_REPORT OptimizeReport report = {0};
+    SCOPED_OPTIMIZE_REPORT OptimizeReport report = {};
     Status status = optimize_bundle(model->bundle, path, &check, &report);
     return publish_report(status, write_optimize_report, &report, out);
 }
@@ -177,12 +177,12 @@ static Status optimize_to_stream(const sard_model *model, CallerStream stream,
     if (model->bundle->from_checkpoint)
         return fail(ERR_ARGUMENT, "%s is a checkpoint; export it first", model->bundle->name);
     TRY(bundle_require_one_graph(model->bundle));
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     VerifyOptions check;
     TRY(accept_optimize(given, &arena, &check));
-    SCOPED_MODEL Model *optimized = NULL;
+    SCOPED_MODEL Model *optimized = nullptr;
     TRY(optimize_model(model->bundle->model, &optimized));
-    SCOPED_VERIFY_REPORT VerifyReport report = {0};
+    SCOPED_VERIFY_REPORT VerifyReport report = {};
     TRY(optimize_check(model->bundle, optimized, &check, &report));
     return onnx_write(optimized, caller_sink(&stream));
 }
@@ -198,15 +198,15 @@ static Status write_quantize_report(const void *report, bool json, Buffer *out) 
 
 static Status quantize(const sard_model *model, const char *path, const sard_export_options *given,
                        sard_report **out) {
-    if (out) *out = NULL;
+    if (out) *out = nullptr;
     TRY(require_graph(model));
     if (model->precision == PRECISION_INT16)
         return fail(ERR_ARGUMENT, "files are quantized to int8; int16 needs no file");
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     ExportOptions options;
     TRY(accept_export(given, &arena, &options));
     options.check.precision = model->precision;
-    SCOPED_QUANTIZE_REPORT QuantizeReport report = {0};
+    SCOPED_QUANTIZE_REPORT QuantizeReport report = {};
     Status status = quantize_bundle(model->bundle, path, &options, &report);
     return publish_report(status, write_quantize_report, &report, out);
 }

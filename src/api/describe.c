@@ -16,7 +16,7 @@ static Span optional_span(const char *text) {
 
 // A field that the reader passes over. The last occurrence counts.
 static Field find_field(Span message, uint32_t number) {
-    Field found = {0};
+    Field found = {};
     for (Field field; wire_next(&message, &field);)
         if (field.number == number) found = field;
     return found;
@@ -65,7 +65,7 @@ static Status describe(const sard_model *model, sard_topic topic, Buffer *out) {
 
 sard_status sard_model_describe(const sard_model *model, sard_topic topic, char **json) {
     if (!json) return publish(fail(ERR_ARGUMENT, "json is NULL"));
-    Buffer text = {0};
+    Buffer text = {};
     Status status = describe(model, topic, &text);
     if (status != OK) buffer_free(&text);
     *json = text.data;

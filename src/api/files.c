@@ -27,12 +27,12 @@ static Status read_arrays(const char *path, sard_arrays *arrays) {
 sard_status sard_arrays_load(const char *path, sard_arrays **arrays) {
     *arrays = mem_zalloc(1, sizeof **arrays);
     Status status = *arrays ? read_arrays(path, *arrays) : ERR_MEMORY;
-    if (status != OK) sard_arrays_free(*arrays), *arrays = NULL;
+    if (status != OK) sard_arrays_free(*arrays), *arrays = nullptr;
     return publish(status);
 }
 
 const sard_tensor *sard_arrays_get(const sard_arrays *arrays, size_t index) {
-    return index < arrays->tensors.count ? &arrays->tensors.items[index] : NULL;
+    return index < arrays->tensors.count ? &arrays->tensors.items[index] : nullptr;
 }
 
 void sard_arrays_free(sard_arrays *arrays) {
@@ -42,18 +42,18 @@ void sard_arrays_free(sard_arrays *arrays) {
 
 static Status create_file(const char *path, const size_t *matrix_width, sard_file **file) {
     REQUIRE(file);
-    *file = NULL;
+    *file = nullptr;
     REQUIRE(path);
     TRY_ALLOC(*file = mem_zalloc(1, sizeof **file));
     (*file)->state = matrix_width ? FILE_MATRIX : FILE_PLAIN;
     Status status = matrix_width ? npy_matrix_open(&(*file)->matrix, path, *matrix_width)
                                  : output_open(&(*file)->plain, path);
-    if (status != OK) sard_file_free(*file), *file = NULL;
+    if (status != OK) sard_file_free(*file), *file = nullptr;
     return status;
 }
 
 sard_status sard_file_create(const char *path, sard_file **file) {
-    return publish(create_file(path, NULL, file));
+    return publish(create_file(path, nullptr, file));
 }
 
 sard_status sard_file_create_matrix(const char *path, size_t width, sard_file **file) {

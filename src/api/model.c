@@ -67,7 +67,7 @@ static Status describe_model(sard_model *model) {
     for (size_t i = 0; i < source->graph->inputs.count; i++) {
         const Value *input = source->graph->inputs.items[i];
         TRY(describe_port(arena, input, input->declared, &port));
-        port.optional = input->weight != NULL;
+        port.optional = input->weight != nullptr;
         TRY(arena_push(arena, &model->inputs, port));
     }
     for (size_t i = 0; i < source->graph->outputs.count; i++) {
@@ -123,7 +123,7 @@ static Status parse_precision(const char *name, Precision *precision) {
 
 static Status open_model(Origin origin, const sard_open_options *given, sard_model **model) {
     REQUIRE(model);
-    *model = NULL;
+    *model = nullptr;
     if (!origin.name && !origin.read && !origin.bytes.data)
         return fail(ERR_ARGUMENT, "the model's name, bytes or read function is NULL");
     sard_open_options options;
@@ -179,20 +179,20 @@ static Status save_model(const sard_model *model, const char *path, Sink sink) {
     TRY(require_stored_precision(model));
     if (!path && !sink.write) return fail(ERR_ARGUMENT, "the path or write function is NULL");
     TRY(bundle_require_one_graph(model->bundle));
-    SCOPED_MODEL Model *exported = NULL;
+    SCOPED_MODEL Model *exported = nullptr;
     if (model->bundle->from_checkpoint)
-        TRY(export_model(model->bundle, &(ExportOptions){0}, &exported));
+        TRY(export_model(model->bundle, &(ExportOptions){}, &exported));
     const Model *saved = exported ? exported : model->bundle->model;
-    return path ? onnx_write_file(saved, path, NULL) : onnx_write(saved, sink);
+    return path ? onnx_write_file(saved, path, nullptr) : onnx_write(saved, sink);
 }
 
 sard_status sard_model_save(const sard_model *model, const char *path) {
-    return publish(save_model(model, path, (Sink){0}));
+    return publish(save_model(model, path, (Sink){}));
 }
 
 sard_status sard_model_save_bytes(const sard_model *model, void **data, size_t *size) {
-    Buffer bytes = {0};
-    Status status = save_model(model, NULL, buffer_sink(&bytes));
+    Buffer bytes = {};
+    Status status = save_model(model, nullptr, buffer_sink(&bytes));
     if (status != OK) buffer_free(&bytes);
     *data = bytes.data;
     *size = bytes.size;
@@ -202,7 +202,7 @@ sard_status sard_model_save_bytes(const sard_model *model, void **data, size_t *
 sard_status sard_model_save_stream(const sard_model *model, sard_write_function write,
                                    void *context) {
     CallerStream stream = {write, context};
-    return publish(save_model(model, NULL, write ? caller_sink(&stream) : (Sink){0}));
+    return publish(save_model(model, nullptr, write ? caller_sink(&stream) : (Sink){}));
 }
 
 void sard_bytes_free(void *data) {
@@ -210,24 +210,24 @@ void sard_bytes_free(void *data) {
 }
 
 const sard_port *sard_model_input(const sard_model *model, size_t index) {
-    return index < model->inputs.count ? &model->inputs.items[index] : NULL;
+    return index < model->inputs.count ? &model->inputs.items[index] : nullptr;
 }
 
 const sard_port *sard_model_output(const sard_model *model, size_t index) {
-    return index < model->outputs.count ? &model->outputs.items[index] : NULL;
+    return index < model->outputs.count ? &model->outputs.items[index] : nullptr;
 }
 
 const sard_metadata *sard_model_metadata(const sard_model *model, size_t index) {
-    return index < model->metadata.count ? &model->metadata.items[index] : NULL;
+    return index < model->metadata.count ? &model->metadata.items[index] : nullptr;
 }
 
 const char *sard_model_task(const sard_model *model) {
     Task task = model->bundle->about.task;
-    return task == TASK_UNKNOWN ? NULL : task_name(task);
+    return task == TASK_UNKNOWN ? nullptr : task_name(task);
 }
 
 sard_text sard_model_token(const sard_model *model, int64_t id) {
     const Tokenizer *tokenizer;
-    if (bundle_tokenizer(model->bundle, &tokenizer) != OK) return (sard_text){0};
+    if (bundle_tokenizer(model->bundle, &tokenizer) != OK) return (sard_text){};
     return text_of(tokenizer_token(tokenizer, id));
 }

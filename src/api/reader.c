@@ -22,7 +22,7 @@ struct sard_reader {
 static Status open_reader(const char *path, const char *const *columns, size_t column_count,
                           sard_reader **reader) {
     REQUIRE(reader);
-    *reader = NULL;
+    *reader = nullptr;
     REQUIRE(path);
     REQUIRE(columns || column_count == 0);
     if (column_count > MAX_RECORD_TEXTS)
@@ -67,7 +67,7 @@ static Status next_batch(sard_reader *reader, const sard_batch **batch) {
     REQUIRE(batch);
     arena_free(&reader->characters);
     reader->batch = (sard_batch){.texts = reader->texts[0],
-                                 .pairs = reader->column_count == 2 ? reader->texts[1] : NULL,
+                                 .pairs = reader->column_count == 2 ? reader->texts[1] : nullptr,
                                  .lines = reader->lines};
     if (reader->failure == OK && (reader->failure = gather(reader)) != OK)
         reader->failure_message = arena_string(&reader->arena, error_message());

@@ -7,7 +7,7 @@
 static Status create_session(const sard_model *model, const sard_session_options *given,
                              sard_session **session) {
     REQUIRE(session);
-    *session = NULL;
+    *session = nullptr;
     REQUIRE(model);
     sard_session_options options;
     TRY(copy_options(given, &options, sizeof options));
@@ -19,7 +19,7 @@ static Status create_session(const sard_model *model, const sard_session_options
     created->model = (sard_model *)model;
     created->model->holders++;
     *session = created;
-    created = NULL;
+    created = nullptr;
     return OK;
 }
 
@@ -42,13 +42,13 @@ int sard_session_threads(const sard_session *session) {
 
 void session_start_call(sard_session *session) {
     arena_free(&session->lent);
-    session->last_run = (struct LastRun){0};
+    session->last_run = (struct LastRun){};
     session->runner.text_failed = false;
 }
 
 static Status fail_unknown(const char *kind, const char *name, const sard_port *ports,
                            size_t count) {
-    SCOPED_BUFFER Buffer names = {0};
+    SCOPED_BUFFER Buffer names = {};
     for (size_t i = 0; i < count; i++)
         TRY(buffer_printf(&names, "%s%s", i ? ", " : "", ports[i].name));
     return fail(ERR_INVALID, "the model has no %s '%s'; it has %s", kind, name,
@@ -101,7 +101,7 @@ static Status run_tensors(sard_session *session, const sard_tensor *given, size_
     sard_run_options options;
     TRY(copy_options(given_options, &options, sizeof options));
 
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Tensor *inputs = arena_new(&arena, Tensor, model->inputs.count);
     TRY_ALLOC(inputs);
     TRY(order_inputs(model, given, given_count, inputs));
@@ -138,7 +138,7 @@ sard_status sard_run(sard_session *session, const sard_tensor *inputs, size_t in
 
 static Status take_output(sard_session *session, size_t index, void **data, size_t *size) {
     REQUIRE(data && size);
-    *data = NULL;
+    *data = nullptr;
     REQUIRE(session);
     const struct LastRun *run = &session->last_run;
     if (index >= run->count || run->places[index] == SIZE_MAX)
@@ -170,7 +170,7 @@ static Status sum_profiles(sard_session *session, const sard_operator_time **tim
     const Runner *runner = &session->runner;
     if (!runner->profile) return fail(ERR_ARGUMENT, "the session was not created to profile");
     session_start_call(session);
-    ARRAY(sard_operator_time) totals = {0};
+    ARRAY(sard_operator_time) totals = {};
     for (size_t plan = 0; plan < runner->ready.count; plan++) {
         size_t part_count;
         const OperatorTime *parts =

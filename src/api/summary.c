@@ -123,7 +123,7 @@ sard_status sard_model_summarize(const sard_model *model, sard_summary **summary
     Survey *survey = mem_zalloc(1, sizeof *survey);
     Status status = survey ? survey_model(model, survey) : ERR_MEMORY;
     *summary = (sard_summary *)survey;
-    if (status != OK) sard_summary_free(*summary), *summary = NULL;
+    if (status != OK) sard_summary_free(*summary), *summary = nullptr;
     return publish(status);
 }
 

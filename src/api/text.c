@@ -26,7 +26,7 @@ static Status start_task(TaskCall *call, sard_session *session, TaskNeeds needs,
                          const void *given_options, void *options, size_t options_size) {
     sard_results **results = call->results;
     REQUIRE(results);
-    *results = NULL;
+    *results = nullptr;
     REQUIRE(session);
     session_start_call(session);
     call->runner = &session->runner;
@@ -85,7 +85,7 @@ sard_status sard_classify(sard_session *session, const sard_text *texts, const s
 
 sard_status sard_embed(sard_session *session, const sard_text *texts, size_t count,
                        const sard_embed_options *options, sard_results **results) {
-    TaskCall call = {.texts = {spans_of(texts), NULL, count}, .results = results};
+    TaskCall call = {.texts = {spans_of(texts), nullptr, count}, .results = results};
     sard_embed_options set;
     Status status = start_task(&call, session, SINGLE_TEXTS, options, &set, sizeof set);
     if (status == OK)
@@ -96,14 +96,14 @@ sard_status sard_embed(sard_session *session, const sard_text *texts, size_t cou
 sard_status sard_rerank(sard_session *session, const sard_text *queries, const sard_text *documents,
                         size_t count, sard_results **results) {
     TaskCall call = {.texts = {spans_of(queries), spans_of(documents), count}, .results = results};
-    Status status = start_task(&call, session, TEXT_PAIRS, NULL, NULL, 0);
+    Status status = start_task(&call, session, TEXT_PAIRS, nullptr, nullptr, 0);
     if (status == OK) status = task_rerank(call.runner, call.texts, &call.found);
     return finish_task(&call, status);
 }
 
 sard_status sard_tag(sard_session *session, const sard_text *texts, size_t count,
                      const sard_tag_options *options, sard_results **results) {
-    TaskCall call = {.texts = {spans_of(texts), NULL, count}, .results = results};
+    TaskCall call = {.texts = {spans_of(texts), nullptr, count}, .results = results};
     sard_tag_options set;
     Status status = start_task(&call, session, SINGLE_TEXTS, options, &set, sizeof set);
     if (status == OK)
@@ -128,7 +128,7 @@ sard_status sard_answer(sard_session *session, const sard_text *questions,
 
 sard_status sard_fill(sard_session *session, const sard_text *texts, size_t count,
                       const sard_fill_options *options, sard_results **results) {
-    TaskCall call = {.texts = {spans_of(texts), NULL, count}, .results = results};
+    TaskCall call = {.texts = {spans_of(texts), nullptr, count}, .results = results};
     sard_fill_options set;
     Status status = start_task(&call, session, SINGLE_TEXTS, options, &set, sizeof set);
     if (status == OK) status = task_fill(call.runner, call.texts, set.top, &call.found);
@@ -144,13 +144,13 @@ static Status pass_piece(void *context, size_t text, Span piece, bool last) {
 static Status generate(TaskCall *call, sard_generate_options *options) {
     SettingList settings;
     TRY(accept_settings(options->settings, options->setting_count, &settings));
-    TextStream stream = {options->stream ? pass_piece : NULL, options, options->no_clean_up};
+    TextStream stream = {options->stream ? pass_piece : nullptr, options, options->no_clean_up};
     return task_generate(call->runner, call->texts, settings, stream, &call->found);
 }
 
 sard_status sard_generate(sard_session *session, const sard_text *prompts, size_t count,
                           const sard_generate_options *options, sard_results **results) {
-    TaskCall call = {.texts = {spans_of(prompts), NULL, count}, .results = results};
+    TaskCall call = {.texts = {spans_of(prompts), nullptr, count}, .results = results};
     sard_generate_options set;
     Status status = start_task(&call, session, SINGLE_TEXTS, options, &set, sizeof set);
     if (status == OK) status = generate(&call, &set);
@@ -180,7 +180,7 @@ static Status decode(sard_session *session, const int32_t *ids, size_t count, un
     session_start_call(session);
     const Tokenizer *tokenizer;
     TRY(bundle_tokenizer(session->model->bundle, &tokenizer));
-    SCOPED_BUFFER Buffer decoded = {0};
+    SCOPED_BUFFER Buffer decoded = {};
     TRY(tokenizer_decode(tokenizer, ids, count, flags, &decoded));
     *text = (sard_text){arena_span(&session->lent, buffer_span(&decoded)), decoded.size};
     TRY_ALLOC(text->data);
@@ -199,12 +199,12 @@ bool sard_session_failed_text(const sard_session *session, size_t *index) {
 }
 
 const sard_row *sard_results_row(const sard_results *results, size_t row) {
-    return row < results->found.count ? &results->rows[row].row : NULL;
+    return row < results->found.count ? &results->rows[row].row : nullptr;
 }
 
 const sard_item *sard_results_item(const sard_results *results, size_t row, size_t index) {
     bool exists = row < results->found.count && index < results->rows[row].row.item_count;
-    return exists ? &results->rows[row].items[index] : NULL;
+    return exists ? &results->rows[row].items[index] : nullptr;
 }
 
 const float *sard_results_vectors(const sard_results *results, size_t *width) {

@@ -25,7 +25,7 @@ struct ArenaCleanup {
 
 static void *add_chunk(Arena *arena, size_t bytes) {
     struct ArenaChunk *chunk = mem_zalloc(1, sizeof *chunk + bytes);
-    if (!chunk) return NULL;
+    if (!chunk) return nullptr;
     chunk->next = arena->chunks;
     arena->chunks = chunk;
     return chunk->data;
@@ -35,10 +35,10 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) {
     size_t bytes;
     if (!size_mul(count, size, &bytes) || bytes > PTRDIFF_MAX) return mem_alloc(count, size);
     if (CHUNK_SIZE == 0 || bytes > CHUNK_SIZE / 4) return add_chunk(arena, bytes);
-    bytes = round_up(MAX(bytes, 1), _Alignof(max_align_t));
+    bytes = round_up(MAX(bytes, 1), alignof(max_align_t));
     if (bytes > arena->left) {
         char *fresh = add_chunk(arena, CHUNK_SIZE);
-        if (!fresh) return NULL;
+        if (!fresh) return nullptr;
         arena->next = fresh;
         arena->left = CHUNK_SIZE;
     }
@@ -67,10 +67,10 @@ char *arena_string(Arena *arena, const char *text) {
 char *arena_printf(Arena *arena, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    size_t size = (size_t)vsnprintf(nullptr, 0, format, arguments) + 1;
     va_end(arguments);
     char *text = arena_alloc(arena, size, 1);
-    if (!text) return NULL;
+    if (!text) return nullptr;
     va_start(arguments, format);
     vsnprintf(text, size, format, arguments);
     va_end(arguments);
@@ -90,7 +90,7 @@ Status arena_defer(Arena *arena, void (*release)(void *), void *resource) {
 
 void arena_free(Arena *arena) {
     Arena dying = *arena; // the arena may itself live in one of its chunks
-    *arena = (Arena){0};
+    *arena = (Arena){};
     for (struct ArenaCleanup *cleanup = dying.cleanups; cleanup; cleanup = cleanup->next)
         cleanup->release(cleanup->resource);
     while (dying.chunks) {

@@ -1,4 +1,4 @@
-// Many allocations with one lifetime. A failure sets the error message and returns NULL.
+// Many allocations with one lifetime. A failure sets the error message and returns nullptr.
 #pragma once
 
 #include "base/error.h"

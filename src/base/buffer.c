@@ -46,5 +46,5 @@ void buffer_clear(Buffer *buffer) {
 
 void buffer_free(Buffer *buffer) {
     mem_free(buffer->data);
-    *buffer = (Buffer){0};
+    *buffer = (Buffer){};
 }

@@ -17,7 +17,7 @@ static void read_numbers(const char *folder, const char *name, long long numbers
     }
     char *rest;
     numbers[0] = strtoll(line, &rest, 10);
-    numbers[1] = strtoll(rest, NULL, 10);
+    numbers[1] = strtoll(rest, nullptr, 10);
 }
 
 static int own_quota(const char *folder, bool is_version_2) {
@@ -49,7 +49,7 @@ static int inherited_quota(const char *mount, const char *group, bool is_version
 
 static bool lists_cpu(char *controllers) {
     char *rest;
-    for (char *name = strtok_r(controllers, ",", &rest); name; name = strtok_r(NULL, ",", &rest))
+    for (char *name = strtok_r(controllers, ",", &rest); name; name = strtok_r(nullptr, ",", &rest))
         if (str_equal(name, "cpu")) return true;
     return false;
 }
@@ -58,7 +58,7 @@ static bool lists_cpu(char *controllers) {
 static int quota_of_line(char *line, const char *mount) {
     line[strcspn(line, "\n")] = '\0';
     char *controllers = strchr(line, ':');
-    char *group = controllers ? strchr(++controllers, ':') : NULL;
+    char *group = controllers ? strchr(++controllers, ':') : nullptr;
     if (!group) return INT_MAX;
     *group++ = '\0';
     bool is_version_2 = *controllers == '\0';

@@ -10,7 +10,7 @@
 
 CpuFeatures cpu_features(void) {
     unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-    CpuFeatures features = {0};
+    CpuFeatures features = {};
     features.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                     __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
     features.avx512 = features.avx2 && __builtin_cpu_supports("avx512f") &&
@@ -30,7 +30,7 @@ CpuFeatures cpu_features(void) {
 #else
 // POSIX has no way to ask, so this is what the compiler was told to assume.
 CpuFeatures cpu_features(void) {
-    CpuFeatures features = {0};
+    CpuFeatures features = {};
 #ifdef __ARM_FEATURE_DOTPROD
     features.neon_dot = true;
 #endif

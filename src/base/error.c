@@ -8,7 +8,7 @@
 
 enum { MESSAGE_SIZE = 4096 };
 
-static _Thread_local char message[MESSAGE_SIZE];
+static thread_local char message[MESSAGE_SIZE];
 
 void error_set(const char *format, ...) {
     char text[MESSAGE_SIZE]; // the arguments may include the current message

@@ -38,7 +38,7 @@ const char *error_message(void);
         if (try_status != OK) return error_prefix(__VA_ARGS__), try_status;                        \
     } while (0)
 
-// For allocators, which set the message and return NULL.
+// For allocators, which set the message and return nullptr.
 #define TRY_ALLOC(pointer)                                                                         \
     do {                                                                                           \
         if (!(pointer)) return ERR_MEMORY;                                                         \

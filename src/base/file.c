@@ -32,7 +32,7 @@ static Status map_descriptor(Arena *arena, int descriptor, const char *path, Spa
     if (contents->size == 0) return OK;
     Span *mapping = arena_new(arena, Span, 1);
     TRY_ALLOC(mapping);
-    contents->data = mmap(NULL, contents->size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    contents->data = mmap(nullptr, contents->size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (contents->data == MAP_FAILED) return fail_errno("map", path);
     *mapping = *contents;
     return arena_defer(arena, unmap, mapping);
@@ -90,7 +90,7 @@ static Status make_folder(const char *path) {
 }
 
 Status make_folders(const char *path) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     char *partial = arena_string(&arena, path);
     TRY_ALLOC(partial);
     for (char *at = partial; *at; at++) {

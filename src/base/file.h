@@ -13,7 +13,7 @@ void file_release_pages(const void *data, size_t size);
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
 
-// These two return NULL when out of memory. The folder of a bare name is ".".
+// These two return nullptr when out of memory. The folder of a bare name is ".".
 char *path_join(Arena *arena, const char *folder, const char *name);
 char *path_folder(Arena *arena, const char *path);
 // What follows the last slash.

@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 
-#define LONGEST_NAP 0.02
+static constexpr double LONGEST_NAP = 0.02;
 
-static _Thread_local struct {
+static thread_local struct {
     bool (*asked)(void *context);
     void *context;
 } hook;
@@ -19,9 +19,11 @@ Status interrupt_poll(void) {
 }
 
 Status interrupt_sleep(double seconds) {
-    for (double end = clock_seconds() + seconds; seconds > 0; seconds = end - clock_seconds()) {
+    double end = clock_seconds() + seconds;
+    while (seconds > 0) {
         TRY(interrupt_poll());
-        nanosleep(&(struct timespec){.tv_nsec = (long)(MIN(seconds, LONGEST_NAP) * 1e9)}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = (long)(MIN(seconds, LONGEST_NAP) * 1e9)}, nullptr);
+        seconds = end - clock_seconds();
     }
     return OK;
 }

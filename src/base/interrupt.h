@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/util.h"
 
-// NULL removes the hook.
+// nullptr removes the hook.
 void interrupt_set(bool (*asked)(void *context), void *context);
 
 // ERR_CANCELLED if the hook asks for it. A hook may ask only once, so never drop that status.

@@ -43,7 +43,7 @@ Status json_parse(Arena *arena, Span text, cJSON **document) {
 }
 
 Status json_load(Arena *arena, const char *path, cJSON **document) {
-    SCOPED_ARENA Arena mapping = {0};
+    SCOPED_ARENA Arena mapping = {};
     Span text;
     TRY(file_map(&mapping, path, &text));
     TRY_IN(json_parse(arena, text, document), "%s", path);
@@ -51,9 +51,9 @@ Status json_load(Arena *arena, const char *path, cJSON **document) {
 }
 
 const cJSON *json_get(const cJSON *object, const char *key) {
-    if (!cJSON_IsObject(object)) return NULL;
+    if (!cJSON_IsObject(object)) return nullptr;
     const cJSON *member = cJSON_GetObjectItemCaseSensitive(object, key);
-    return cJSON_IsNull(member) ? NULL : member;
+    return cJSON_IsNull(member) ? nullptr : member;
 }
 
 static Status wrong_type(const char *key, const char *expected) {

@@ -10,7 +10,7 @@
 Status json_parse(Arena *arena, Span text, cJSON **document);
 Status json_load(Arena *arena, const char *path, cJSON **document);
 
-// NULL when the member is not given, or `object` is no object.
+// nullptr when the member is not given, or `object` is no object.
 const cJSON *json_get(const cJSON *object, const char *key);
 
 // Each leaves *value alone when the member is not given, and refuses one of another type.

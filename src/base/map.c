@@ -16,7 +16,7 @@ uint64_t hash_bytes(const void *data, size_t size, uint64_t seed) {
 }
 
 static uint64_t hash_key(Span key) {
-    return hash_bytes(key.size ? key.data : NULL, key.size, 0);
+    return hash_bytes(key.size ? key.data : nullptr, key.size, 0);
 }
 
 static struct MapEntry *find_entry(const Map *map, Span key, uint64_t hash) {
@@ -27,7 +27,7 @@ static struct MapEntry *find_entry(const Map *map, Span key, uint64_t hash) {
 }
 
 void *map_get(const Map *map, Span key) {
-    return map->count ? find_entry(map, key, hash_key(key))->value : NULL;
+    return map->count ? find_entry(map, key, hash_key(key))->value : nullptr;
 }
 
 static Status grow(Map *map) {
@@ -53,5 +53,5 @@ Status map_put(Map *map, Span key, void *value) {
 
 void map_free(Map *map) {
     mem_free(map->entries);
-    *map = (Map){0};
+    *map = (Map){};
 }

@@ -14,8 +14,8 @@ typedef struct {
 
 uint64_t hash_bytes(const void *data, size_t size, uint64_t seed);
 
-// NULL when the key is absent.
+// nullptr when the key is absent.
 void *map_get(const Map *map, Span key);
-// Adds or replaces. The key's bytes must outlive the map; the value must not be NULL.
+// Adds or replaces. The key's bytes must outlive the map; the value must not be nullptr.
 Status map_put(Map *map, Span key, void *value);
 void map_free(Map *map);

@@ -17,25 +17,25 @@ static bool total_size(size_t count, size_t size, size_t *bytes) {
 }
 
 void *mem_alloc(size_t count, size_t size) {
-    return mem_resize(NULL, count, size);
+    return mem_resize(nullptr, count, size);
 }
 
 void *mem_zalloc(size_t count, size_t size) {
     size_t bytes;
-    return checked(total_size(count, size, &bytes) ? calloc(1, bytes) : NULL, count, size);
+    return checked(total_size(count, size, &bytes) ? calloc(1, bytes) : nullptr, count, size);
 }
 
 void *mem_resize(void *memory, size_t count, size_t size) {
     size_t bytes;
-    return checked(total_size(count, size, &bytes) ? realloc(memory, bytes) : NULL, count, size);
+    return checked(total_size(count, size, &bytes) ? realloc(memory, bytes) : nullptr, count, size);
 }
 
 void *mem_alloc_aligned(size_t bytes) {
-    void *memory = NULL;
+    void *memory = nullptr;
     bool huge = bytes >= HUGE_PAGE;
     if (!total_size(bytes, 1, &bytes) ||
         posix_memalign(&memory, huge ? HUGE_PAGE : CACHE_LINE, bytes) != 0)
-        return checked(NULL, bytes, 1);
+        return checked(nullptr, bytes, 1);
 #ifdef MADV_HUGEPAGE
     if (huge) madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 #endif

@@ -1,4 +1,4 @@
-// Every allocation goes through here. A failure sets the error message and returns NULL.
+// Every allocation goes through here. A failure sets the error message and returns nullptr.
 #pragma once
 
 #include "base/error.h"

@@ -77,7 +77,7 @@ static void await_turn(int folder) {
     enum { MAX_ATTEMPTS = 2000, PAUSE_NANOSECONDS = 1000000 };
     for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
         if (flock(folder, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
-        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, nullptr);
     }
 }
 
@@ -101,5 +101,5 @@ void output_set_close(OutputSet *set) {
     for (size_t i = 0; i < set->replacements.count; i++)
         output_close(&set->replacements.items[i]->file);
     arena_free(&set->arena);
-    *set = (OutputSet){0};
+    *set = (OutputSet){};
 }

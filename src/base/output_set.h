@@ -6,7 +6,7 @@
 
 // Zeroed is empty.
 typedef struct {
-    const char *folder; // for the temporary files; NULL puts each beside its final name
+    const char *folder; // for the temporary files; nullptr puts each beside its final name
     bool is_private;    // the final names are in a temporary folder, which nobody else writes to
     Arena arena;
     ARRAY(struct Replacement *) replacements;

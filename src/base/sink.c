@@ -45,7 +45,7 @@ Status output_open_in(OutputFile *file, const char *folder, const char *path) {
 }
 
 Status output_open(OutputFile *file, const char *path) {
-    return output_open_in(file, NULL, path);
+    return output_open_in(file, nullptr, path);
 }
 
 Status output_require_regular(const OutputFile *file, const char *purpose) {
@@ -68,7 +68,7 @@ Status output_flush(OutputFile *file) {
 
 Status output_close_stream(OutputFile *file) {
     FILE *stream = file->stream;
-    file->stream = NULL;
+    file->stream = nullptr;
     return fclose(stream) == 0 ? OK : fail_errno("write", file->path);
 }
 
@@ -81,11 +81,11 @@ void output_close(OutputFile *file) {
     if (file->stream) fclose(file->stream);
     temporary_remove(&file->temporary);
     arena_free(&file->arena);
-    *file = (OutputFile){0};
+    *file = (OutputFile){};
 }
 
 Status file_write(const char *path, Span contents) {
-    SCOPED_OUTPUT OutputFile file = {0};
+    SCOPED_OUTPUT OutputFile file = {};
     TRY(output_open(&file, path));
     TRY(sink_write(output_sink(&file), contents.data, contents.size));
     return output_commit(&file);

@@ -30,7 +30,7 @@ typedef struct {
 
 // Creates missing folders.
 Status output_open(OutputFile *file, const char *path);
-// The same, with the temporary file in `folder`. NULL puts it beside the final name.
+// The same, with the temporary file in `folder`. nullptr puts it beside the final name.
 Status output_open_in(OutputFile *file, const char *folder, const char *path);
 // Refuses a device or a pipe: "..., which is needed PURPOSE".
 Status output_require_regular(const OutputFile *file, const char *purpose);

@@ -8,7 +8,7 @@
 enum { SLAB_BYTES = 64 << 20, SMALLEST_PIECE = 64 << 10, LARGEST_PIECE = SLAB_BYTES / 4 };
 
 typedef struct {
-    _Alignas(CACHE_LINE) size_t bytes;
+    alignas(CACHE_LINE) size_t bytes;
 } Header;
 
 static bool is_alone(size_t bytes) {
@@ -18,7 +18,7 @@ static bool is_alone(size_t bytes) {
 static Header *cut(Slabs *slabs, size_t bytes) {
     if (bytes > slabs->left) {
         char *slab = mem_alloc_aligned(SLAB_BYTES);
-        if (!slab || arena_defer(&slabs->owner, mem_free, slab) != OK) return NULL;
+        if (!slab || arena_defer(&slabs->owner, mem_free, slab) != OK) return nullptr;
         slabs->next = slab;
         slabs->left = SLAB_BYTES;
     }
@@ -37,7 +37,7 @@ void *slabs_take(Slabs *slabs, size_t bytes) {
         header = cut(slabs, sizeof *header + round_up(bytes, CACHE_LINE));
         pthread_mutex_unlock(&slabs->lock);
     }
-    if (!header) return NULL;
+    if (!header) return nullptr;
     header->bytes = bytes;
     return header + 1;
 }

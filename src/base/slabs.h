@@ -16,9 +16,9 @@ typedef struct {
 
 #define EMPTY_SLABS ((Slabs){PTHREAD_MUTEX_INITIALIZER})
 
-// Aligned to a cache line. A failure sets the error message and returns NULL.
+// Aligned to a cache line. A failure sets the error message and returns nullptr.
 void *slabs_take(Slabs *slabs, size_t bytes);
-// Gives a piece's pages back. Accepts NULL.
+// Gives a piece's pages back. Accepts nullptr.
 void slabs_give_back(void *piece);
 // Every piece must have been given back.
 void slabs_free(Slabs *slabs);

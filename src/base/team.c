@@ -11,25 +11,25 @@
 
 // A worker sleeps after this long with no job: in a run, and between runs. The second is enough
 // for a loop of short requests to find it awake.
-#define PATIENCE_IN_RUN 2e-3
-#define PATIENCE_IDLE 1e-4
+static constexpr double PATIENCE_IN_RUN = 2e-3;
+static constexpr double PATIENCE_IDLE = 1e-4;
 enum { SPINS_BEFORE_YIELD = 256 };
 
 // A yield that takes this long gave the core to another busy thread. When that happens twice in a
 // short while the machine is crowded, and a worker would mostly be preempted with a task in hand.
 // So it rests, and leaves the jobs to the leader.
-#define LATE_YIELD 1e-3
-#define CROWDING_MEMORY 3e-2
-#define WORKER_REST 5e-3
+static constexpr double LATE_YIELD = 1e-3;
+static constexpr double CROWDING_MEMORY = 3e-2;
+static constexpr double WORKER_REST = 5e-3;
 
 // A leader that has waited this long naps, and so frees its core for a worker that was preempted.
-#define LEADER_PATIENCE 1e-3
-#define LEADER_NAP 2e-5
+static constexpr double LEADER_PATIENCE = 1e-3;
+static constexpr double LEADER_NAP = 2e-5;
 
 typedef struct {
-    _Alignas(CACHE_LINE) atomic_size_t next; // the share of tasks that this member starts with
+    alignas(CACHE_LINE) atomic_size_t next; // the share of tasks that this member starts with
     size_t end;
-    _Alignas(CACHE_LINE) atomic_bool working;
+    alignas(CACHE_LINE) atomic_bool working;
     Team *team;
     pthread_t thread;
     double last_late_yield;
@@ -38,13 +38,13 @@ typedef struct {
 struct Team {
     // Odd while a job is open. The leader waits only for workers that joined the job, so one that
     // is asleep or preempted delays nobody.
-    _Alignas(CACHE_LINE) atomic_uint epoch;
+    alignas(CACHE_LINE) atomic_uint epoch;
     TeamWork *work;
     void *context;
     atomic_int runs;
     atomic_bool stopping;
 
-    _Alignas(CACHE_LINE) atomic_int sleepers;
+    alignas(CACHE_LINE) atomic_int sleepers;
     pthread_mutex_t lock;
     pthread_cond_t wake;
     int size;
@@ -60,7 +60,7 @@ static void count_fork(void) {
 }
 
 static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, count_fork);
+    pthread_atfork(nullptr, nullptr, count_fork);
 }
 
 static bool has_workers(const Team *team) {
@@ -74,7 +74,7 @@ static bool has_spun_enough(unsigned *spins) {
 }
 
 static void nap(double seconds) {
-    nanosleep(&(struct timespec){.tv_nsec = (long)(seconds * 1e9)}, NULL);
+    nanosleep(&(struct timespec){.tv_nsec = (long)(seconds * 1e9)}, nullptr);
 }
 
 static void take_tasks(Team *team, int thread) {
@@ -147,13 +147,13 @@ static void *serve(void *argument) {
         }
         await_change(self, epoch);
     }
-    return NULL;
+    return nullptr;
 }
 
 // If the system refuses a thread, the others take over its share.
 static void start_workers(Team *team) {
-    pthread_mutex_init(&team->lock, NULL);
-    pthread_cond_init(&team->wake, NULL);
+    pthread_mutex_init(&team->lock, nullptr);
+    pthread_cond_init(&team->wake, nullptr);
     team->sleepers = 0;
     team->process = forks;
     for (int i = 0; i < team->size; i++) team->members[i] = (Member){.team = team};
@@ -162,9 +162,9 @@ static void start_workers(Team *team) {
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     for (team->started = 1; team->started < team->size; team->started++) {
         Member *member = &team->members[team->started];
-        if (pthread_create(&member->thread, NULL, serve, member) != 0) break;
+        if (pthread_create(&member->thread, nullptr, serve, member) != 0) break;
     }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
 }
 
 static void wake_workers(Team *team) {
@@ -192,7 +192,7 @@ void team_free(Team *team) {
     if (team && has_workers(team)) {
         team->stopping = true;
         wake_workers(team);
-        for (int i = 1; i < team->started; i++) pthread_join(team->members[i].thread, NULL);
+        for (int i = 1; i < team->started; i++) pthread_join(team->members[i].thread, nullptr);
         pthread_cond_destroy(&team->wake);
         pthread_mutex_destroy(&team->lock);
     }
@@ -230,6 +230,7 @@ void team_for(Team *team, size_t count, TeamWork *work, void *context) {
     take_tasks(team, 0);
     team->epoch++;
     await_workers(team);
+    team->context = nullptr;
 }
 
 typedef struct {

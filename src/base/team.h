@@ -13,7 +13,7 @@ enum { MAX_THREADS = 1024 };
 Status team_create(int threads, Team **team);
 void team_free(Team *team);
 
-// A NULL team is the calling thread alone, here and below.
+// A nullptr team is the calling thread alone, here and below.
 int team_size(const Team *team);
 
 // Between these, workers spin for the next job, so that a run wakes them once. They nest.

@@ -20,7 +20,7 @@ sigset_t hold_signals(void) {
 }
 
 void release_signals(const sigset_t *held) {
-    pthread_sigmask(SIG_SETMASK, held, NULL);
+    pthread_sigmask(SIG_SETMASK, held, nullptr);
 }
 
 // Slots in place of a list, since a signal handler cannot take a lock.
@@ -100,7 +100,7 @@ static Status create(Arena *arena, const char *folder, const char *destination, 
         if (fresh.descriptor < 0 && errno != EEXIST) return fail_errno("write", destination);
         if (fresh.descriptor >= 0 && secure(fresh)) {
             *made = fresh;
-            swap_live_path(NULL, path);
+            swap_live_path(nullptr, path);
             return OK;
         }
         if (!remove_if_abandoned(path)) slot++;
@@ -119,9 +119,9 @@ Status temporary_folder_for(Arena *arena, const char *destination, Temporary *ma
 }
 
 static void forget(Temporary *temporary) {
-    swap_live_path(temporary->path, NULL);
+    swap_live_path(temporary->path, nullptr);
     close(temporary->descriptor);
-    *temporary = (Temporary){0};
+    *temporary = (Temporary){};
 }
 
 Status temporary_rename(Temporary *temporary, const char *destination) {

@@ -66,13 +66,13 @@ static inline bool dims_may_be_equal(Dim a, Dim b) {
 }
 
 // Row-major, dense and aligned for its type. The same struct describes a value before a run:
-// then the type may be TYPE_UNDEFINED, the rank RANK_UNKNOWN, dimensions symbolic and data NULL.
+// then the type may be TYPE_UNDEFINED, the rank RANK_UNKNOWN, dimensions symbolic and data nullptr.
 typedef struct {
     DataType type;
     int rank;
     Dim dims[MAX_RANK];
     void *data;
-    void *owner;   // the runtime's hold on `data`; NULL when it is borrowed
+    void *owner;   // the runtime's hold on `data`; nullptr when it is borrowed
     bool is_cache; // inside the runtime only: `data` is not the elements; see ops/cache.h
 } Tensor;
 

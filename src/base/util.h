@@ -1,7 +1,7 @@
 // Small arithmetic helpers and the borrowed byte range.
 #pragma once
 
-#include <stdbool.h>
+#include <stdckdint.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -24,11 +24,11 @@ static inline size_t round_up(size_t value, size_t multiple) {
 
 // Both return false on overflow.
 static inline bool size_mul(size_t a, size_t b, size_t *product) {
-    return !__builtin_mul_overflow(a, b, product);
+    return !ckd_mul(product, a, b);
 }
 
 static inline bool size_add(size_t a, size_t b, size_t *sum) {
-    return !__builtin_add_overflow(a, b, sum);
+    return !ckd_add(sum, a, b);
 }
 
 // memcpy, but defined for the null pointers that empty ranges may have.

@@ -10,19 +10,19 @@ static const Budget DEFAULT_BUDGET = {.max_error = 0.03, .min_agreement = 0.95};
 enum { NEW_TOKENS = 32, TEXTS_AT_ONCE = 1024 };
 
 bool model_is_quantized(const Model *model) {
-    return model_metadata(model, BUDGET_KEY) != NULL;
+    return model_metadata(model, BUDGET_KEY) != nullptr;
 }
 
 // In millionths, since whole numbers read the same in every locale.
 Status record_budget(Model *model, Budget budget) {
-    SCOPED_BUFFER Buffer text = {0};
+    SCOPED_BUFFER Buffer text = {};
     TRY(buffer_printf(&text, "{\"max_error\": %.0fe-6, \"min_agreement\": %.0fe-6}",
                       MAX(budget.max_error * 1e6, 1), MAX(budget.min_agreement * 1e6, 1)));
     return model_set_metadata(model, BUDGET_KEY, buffer_span(&text));
 }
 
 static Status read_budget(const Model *model, Budget *budget) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     cJSON *document;
     TRY(json_parse(&arena, *model_metadata(model, BUDGET_KEY), &document));
     TRY(json_number(document, "max_error", &budget->max_error));
@@ -61,7 +61,7 @@ bool takes_texts(const Bundle *bundle, const Bundle *reference) {
 }
 
 Status settle_budget(const Bundle *bundle, const Bundle *reference, VerifyOptions *options) {
-    Budget given = options->budget, recorded = {0};
+    Budget given = options->budget, recorded = {};
     bool is_given = given.max_error > 0 || given.min_agreement > 0;
     if (options->has_rtol || options->has_atol)
         return is_given ? fail(ERR_ARGUMENT, "give a tolerance or an error budget, not both") : OK;
@@ -104,7 +104,7 @@ static Status try_texts(const Bundle *bundle, const Bundle *reference, const Ver
                         Texts texts, OutputCheck *check) {
     bool keeps_beams = bundle->about.takes_text || reference->about.takes_text;
     int threads = team_size(options->team);
-    SCOPED_CONTINUER Continuer own = {0}, other = {0};
+    SCOPED_CONTINUER Continuer own = {}, other = {};
     TRY(continuer_start(&other, reference, PRECISION_FLOAT32, threads));
     if (reference->about.form != FORM_SEARCH)
         other.bundle.about.generation_config = bundle->about.generation_config;

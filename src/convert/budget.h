@@ -16,7 +16,8 @@ bool takes_texts(const Bundle *bundle, const Bundle *reference);
 Status record_budget(Model *model, Budget budget);
 
 // Completes the budget from the model's own or the defaults, if the check is to use one, and then
-// supplies the built-in texts where the model can take them. `reference` is NULL for saved arrays.
+// supplies the built-in texts where the model can take them. `reference` is nullptr for saved
+// arrays.
 Status settle_budget(const Bundle *bundle, const Bundle *reference, VerifyOptions *options);
 
 // Fills what is zero with the defaults.

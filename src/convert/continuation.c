@@ -20,7 +20,7 @@ Status continuer_start(Continuer *continuer, const Bundle *bundle, Precision pre
 void continuer_stop(Continuer *continuer) {
     runner_free(&continuer->runner);
     plan_cache_free(continuer->runner.plans);
-    continuer->runner = (Runner){0};
+    continuer->runner = (Runner){};
 }
 
 void continuer_free(Continuer *continuer) {
@@ -51,7 +51,7 @@ static Status cut_and_continue(Continuer *continuer, Texts texts, bool keeps_bea
     SettingChoice choices[] = {
         {"max_new_tokens", count}, {"do_sample", "false"}, {"num_beams", "1"}};
     SettingList settings = {choices, COUNT_OF(choices) - keeps_beams};
-    return task_generate(&continuer->runner, texts, settings, (TextStream){0}, &continuer->results);
+    return task_generate(&continuer->runner, texts, settings, (TextStream){}, &continuer->results);
 }
 
 Status continue_texts(Continuer *continuer, Texts texts, size_t new_tokens, bool keeps_beams) {
@@ -59,7 +59,7 @@ Status continue_texts(Continuer *continuer, Texts texts, size_t new_tokens, bool
     size_t limit = continuer->bundle.about.position_limit;
     continuer->new_tokens = limit ? MIN(new_tokens, limit / 4 + 1) : new_tokens;
     arena_free(&continuer->results.arena);
-    Results encoded = continuer->results = (Results){0};
+    Results encoded = continuer->results = (Results){};
     Status status = cut_and_continue(continuer, texts, keeps_beams, &encoded);
     arena_free(&encoded.arena);
     return status;

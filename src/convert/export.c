@@ -17,10 +17,10 @@
 
 static const ExportOptions default_options;
 
-// A model without one still runs on tensors. Leaves *tokenizer NULL then.
+// A model without one still runs on tensors. Leaves *tokenizer nullptr then.
 static Status find_tokenizer(const Bundle *bundle, const Tokenizer **tokenizer) {
     Status status = bundle_tokenizer(bundle, tokenizer);
-    if (status != OK) *tokenizer = NULL;
+    if (status != OK) *tokenizer = nullptr;
     return status == ERR_NOT_FOUND && !bundle->parts->tokenizer_is_given ? OK : status;
 }
 
@@ -62,7 +62,7 @@ static Status copy_for_export(const Bundle *bundle, GraphForm form, Model **copy
 static Status export_form(const Bundle *bundle, const ExportOptions *options, GraphForm form,
                           Model **model) {
     if (form != FORM_ENCODER && form != FORM_DECODER) TRY(bundle_require_one_graph(bundle));
-    SCOPED_MODEL Model *copy = NULL;
+    SCOPED_MODEL Model *copy = nullptr;
     Description about = bundle->about;
     TRY(check_one_file_options(options));
     TRY(options->search ? build_search(bundle, options, &about, &copy)
@@ -79,7 +79,7 @@ static Status export_form(const Bundle *bundle, const ExportOptions *options, Gr
     }
     if (options->edit.apply) TRY(options->edit.apply(options->edit.context, copy));
     *model = copy;
-    copy = NULL;
+    copy = nullptr;
     return OK;
 }
 
@@ -94,10 +94,10 @@ typedef struct {
     const Bundle *bundle;
     const ExportOptions *options;
     ExportReport *report;
-    ExportFolder *folder; // NULL for a single file
+    ExportFolder *folder; // nullptr for a single file
     const Model *model;
     const char *path;
-    const Model *written_encoder; // while its decoder is written; NULL if it has no file
+    const Model *written_encoder; // while its decoder is written; nullptr if it has no file
     bool encoder_has_data;
 } Export;
 
@@ -112,8 +112,8 @@ static bool has_external_data(const Graph *graph) {
 static Status check_written_file(void *context, const char *path) {
     const Export *export = context;
     ExportReport *report = export->report;
-    SCOPED_BUNDLE Bundle *written = NULL;
-    TRY(bundle_open(path, NULL, &written));
+    SCOPED_BUNDLE Bundle *written = nullptr;
+    TRY(bundle_open(path, nullptr, &written));
     written->name = report->path;
     written->encoder = export->written_encoder;
     report->external_data = has_external_data(written->model->graph);
@@ -124,7 +124,7 @@ static Status check_written_file(void *context, const char *path) {
 
     // Tensors without a role are paired by name, so the reference takes the new names too.
     Bundle reference = *export->bundle;
-    SCOPED_MODEL Model *renamed = NULL;
+    SCOPED_MODEL Model *renamed = nullptr;
     TRY(copy_for_export(export->bundle, choose_form(export->bundle, export->options), &renamed,
                         &reference.about));
     TRY(apply_renames(renamed, export->options, &reference.about));
@@ -134,24 +134,24 @@ static Status check_written_file(void *context, const char *path) {
 
 static Status write_model(Export *export) {
     OnnxWriteOptions writing = {export->options->external_data, check_written_file, export,
-                                export->folder ? &export->folder->outputs : NULL};
+                                export->folder ? &export->folder->outputs : nullptr};
     return onnx_write_file(export->model, export->path, &writing);
 }
 
 // The two are checked together, so the decoder is written as the encoder's check.
 static Status write_decoder_of(void *context, const char *encoder_path) {
     Export *export = context;
-    SCOPED_MODEL Model *encoder = NULL;
+    SCOPED_MODEL Model *encoder = nullptr;
     TRY(onnx_read_file(encoder_path, &encoder));
     export->encoder_has_data = has_external_data(encoder->graph);
     export->written_encoder = encoder;
     Status status = write_model(export);
-    export->written_encoder = NULL;
+    export->written_encoder = nullptr;
     return status;
 }
 
 static Status write_encoder_and_decoder(Export *export) {
-    SCOPED_MODEL Model *encoder = NULL;
+    SCOPED_MODEL Model *encoder = nullptr;
     TRY(export_form(export->bundle, export->options, FORM_ENCODER, &encoder));
     OnnxWriteOptions writing = {export->options->external_data, write_decoder_of, export,
                                 &export->folder->outputs};
@@ -174,7 +174,7 @@ static Status export_to_folder(Export export, bool has_encoder) {
     const char *path = export.path;
     const Tokenizer *tokenizer;
     TRY(find_tokenizer(export.bundle, &tokenizer));
-    SCOPED_EXPORT_FOLDER ExportFolder folder = {0};
+    SCOPED_EXPORT_FOLDER ExportFolder folder = {};
     TRY(export_folder_open(&folder, path, export.bundle, tokenizer, has_encoder));
     TRY_ALLOC(report->path = path_join(arena, path, folder.model_name));
     if (has_encoder)
@@ -202,7 +202,7 @@ Status export_bundle(const Bundle *bundle, const char *path, const ExportOptions
         return fail(ERR_ARGUMENT,
                     "the inputs and names of an encoder and its decoder are fixed in a folder; "
                     "end the output's name in .onnx");
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     TRY(export_form(bundle, options, has_encoder ? FORM_DECODER : form, &model));
     report->opset = model_opset(model, "");
     report->task = bundle->about.task;
@@ -217,7 +217,7 @@ Status export_bundle(const Bundle *bundle, const char *path, const ExportOptions
 
 void export_report_free(ExportReport *report) {
     verify_report_free(&report->check);
-    *report = (ExportReport){0};
+    *report = (ExportReport){};
 }
 
 static Status write_json(const ExportReport *report, Buffer *out) {

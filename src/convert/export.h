@@ -30,7 +30,7 @@ typedef struct {
 // Zeroed is empty. The texts live in the check's arena.
 typedef struct {
     const char *path;         // of the ONNX file
-    const char *encoder_path; // NULL unless a folder keeps the encoder apart
+    const char *encoder_path; // nullptr unless a folder keeps the encoder apart
     uint64_t bytes;           // of both, with their external data
     bool external_data, has_tokenizer, needs_extensions;
     int opset;
@@ -45,7 +45,7 @@ void export_report_free(ExportReport *report);
 Status export_report_write(const ExportReport *report, bool json, Buffer *out);
 
 // A `path` that ends in ".onnx" is one self-contained file. Any other is a folder that Optimum and
-// sentence-transformers load. After a failure nothing new is left there. `options` may be NULL.
+// sentence-transformers load. After a failure nothing new is left there. `options` may be nullptr.
 Status export_bundle(const Bundle *bundle, const char *path, const ExportOptions *options,
                      ExportReport *report);
 

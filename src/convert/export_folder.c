@@ -33,13 +33,14 @@ static Status add_buffer(ExportFolder *folder, const char *name, Buffer *content
 
 static bool is_among(const char *name, const char *const *names) {
     while (*names && !str_equal(name, *names)) names++;
-    return *names != NULL;
+    return *names != nullptr;
 }
 
-// Appends "{" and the members of `object` but those of a NULL-terminated list, each with a comma.
+// Appends "{" and the members of `object` but those of a nullptr-terminated list, each with a
+// comma.
 static Status append_members(Buffer *out, const cJSON *object, const char *const *left_out) {
     buffer_printf(out, "{\n");
-    for (const cJSON *member = cJSON_IsObject(object) ? object->child : NULL; member;
+    for (const cJSON *member = cJSON_IsObject(object) ? object->child : nullptr; member;
          member = member->next) {
         if (is_among(member->string, left_out)) continue;
         char *value = cJSON_PrintUnformatted(member);
@@ -65,11 +66,11 @@ static Status add_object(ExportFolder *folder, const char *name, Buffer *members
 static Status add_config(ExportFolder *folder, const Bundle *bundle) {
     const Description *about = &bundle->about;
     bool other_head = config_task(bundle->parts->config) != about->task;
-    SCOPED_BUFFER Buffer text = {0};
+    SCOPED_BUFFER Buffer text = {};
     TRY(append_members(&text, bundle->parts->config,
                        (const char *[]){"dtype", "torch_dtype", "id2label", "label2id",
                                         "num_labels", "_num_labels",
-                                        other_head ? "architectures" : NULL, NULL}));
+                                        other_head ? "architectures" : nullptr, nullptr}));
     for (int inverse = 0; about->label_count && inverse < 2; inverse++) {
         buffer_printf(&text, "  \"%s\": {", inverse ? "label2id" : "id2label");
         for (size_t i = 0; i < about->label_count; i++) {
@@ -84,7 +85,7 @@ static Status add_config(ExportFolder *folder, const Bundle *bundle) {
 }
 
 static Status add_tokenizer(ExportFolder *folder, const Tokenizer *tokenizer) {
-    SCOPED_BUFFER Buffer json = {0}, config = {0};
+    SCOPED_BUFFER Buffer json = {}, config = {};
     TRY(tokenizer_write(tokenizer, &json, &config));
     TRY(add_buffer(folder, "tokenizer.json", &json));
     return add_buffer(folder, "tokenizer_config.json", &config);
@@ -116,12 +117,12 @@ static Status append_pooling_flags(Buffer *out, const SentenceModule *module,
 static Status add_module(ExportFolder *folder, const char *path, const SentenceModule *module,
                          const Description *about) {
     Arena *arena = &folder->arena;
-    SCOPED_BUFFER Buffer text = {0};
+    SCOPED_BUFFER Buffer text = {};
     if (module->kind == MODULE_POOLING && modes_are_in_flag_order(module))
         TRY(append_pooling_flags(&text, module, about));
     else
         TRY(append_members(&text, module->config,
-                           (const char *[]){"module_input_name", "module_output_name", NULL}));
+                           (const char *[]){"module_input_name", "module_output_name", nullptr}));
     TRY(add_object(folder, path_join(arena, path, "config.json"), &text));
     if (!module->weights) return OK;
     const char *weights = checkpoint_path(module->weights);
@@ -135,7 +136,7 @@ static Status add_modules(ExportFolder *folder, const Bundle *bundle) {
     static const char entry[] = "  {\"idx\": %zu, \"name\": \"%zu\", \"path\": \"%s\", "
                                 "\"type\": \"sentence_transformers.models.%s\"}";
     const SentenceModel *sentence = &bundle->parts->sentence;
-    SCOPED_BUFFER Buffer listing = {0};
+    SCOPED_BUFFER Buffer listing = {};
     buffer_printf(&listing, "[\n");
     buffer_printf(&listing, entry, (size_t)0, (size_t)0, "", "Transformer");
     for (size_t i = 1; i <= sentence->module_count; i++) {
@@ -154,9 +155,10 @@ static Status add_modules(ExportFolder *folder, const Bundle *bundle) {
 static Status add_sentence_files(ExportFolder *folder, const Bundle *bundle,
                                  const Tokenizer *tokenizer) {
     const SentenceModel *sentence = &bundle->parts->sentence;
-    SCOPED_BUFFER Buffer settings = {0}, limits = {0};
+    SCOPED_BUFFER Buffer settings = {}, limits = {};
     if (sentence->settings) {
-        TRY(append_members(&settings, sentence->settings, (const char *[]){"__version__", NULL}));
+        TRY(append_members(&settings, sentence->settings,
+                           (const char *[]){"__version__", nullptr}));
         TRY(add_object(folder, "config_sentence_transformers.json", &settings));
     }
     if (!sentence->module_count) return OK;
@@ -173,10 +175,10 @@ static Status add_sentence_files(ExportFolder *folder, const Bundle *bundle,
 static Status find_export_alone(const char *folder, bool *found) {
     Source *source;
     const Checkpoint *checkpoint;
-    SCOPED_MODEL Model *model = NULL;
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_MODEL Model *model = nullptr;
+    SCOPED_ARENA Arena arena = {};
     const char *path;
-    TRY(source_open(&arena, folder, (SourceOptions){0}, &source));
+    TRY(source_open(&arena, folder, (SourceOptions){}, &source));
     TRY(source_any_file(source, graph_files, COUNT_OF(graph_files), &path));
     if (!path) return OK;
     TRY(onnx_read_file(path, &model));
@@ -235,7 +237,7 @@ Status export_folder_open(ExportFolder *folder, const char *path, const Bundle *
 
     if (!path_is_folder(folder->path)) TRY(choose_staging(folder));
     const char *home = folder->staging.path ? folder->staging.path : folder->path;
-    folder->outputs = (OutputSet){home, .is_private = folder->staging.path != NULL};
+    folder->outputs = (OutputSet){home, .is_private = folder->staging.path != nullptr};
     folder->model_name = graph_files[has_encoder ? DECODER : WHOLE];
     TRY_ALLOC(folder->model_path = path_join(&folder->arena, home, folder->model_name));
     if (has_encoder)
@@ -275,5 +277,5 @@ void export_folder_close(ExportFolder *folder) {
     output_set_close(&folder->outputs);
     temporary_remove(&folder->staging);
     arena_free(&folder->arena);
-    *folder = (ExportFolder){0};
+    *folder = (ExportFolder){};
 }

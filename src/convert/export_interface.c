@@ -19,7 +19,7 @@ static int find_input(Graph *graph, const char *name, const ExportOptions *optio
 }
 
 static Status refuse_input(const Graph *graph, const char *name) {
-    SCOPED_BUFFER Buffer names = {0};
+    SCOPED_BUFFER Buffer names = {};
     for (size_t i = 0; i < graph->inputs.count; i++)
         TRY(buffer_printf(&names, "%s%s", i ? ", " : "", graph->inputs.items[i]->name));
     return fail(ERR_ARGUMENT, "the model has no input \"%s\"; it has %s", name,
@@ -42,7 +42,7 @@ static Status drop_input(Model *model, Value *input, Description *about) {
     if (input->declared && input->declared->type != TYPE_INT64)
         filled = cast_to(&builder, filled, input->declared->type);
     TRY(builder.status);
-    about->tensors[role] = NULL;
+    about->tensors[role] = nullptr;
     return value_replace(input, filled);
 }
 
@@ -90,7 +90,7 @@ static Status rename_axes(Renaming *renaming, const Declaration **declared) {
         Declaration *copy = arena_copy(renaming->arena, *declared, sizeof *copy);
         TRY_ALLOC(copy);
         copy->dim_names[axis] = renaming->new_name;
-        copy->source = (Span){0}; // or the writer would copy the old name from the file
+        copy->source = (Span){}; // or the writer would copy the old name from the file
         *declared = copy;
         renaming->found = true;
     }
@@ -110,7 +110,7 @@ static Status rename_graph_axes(Graph *graph, void *renaming) {
 static Value *find_port(const Graph *graph, const char *name) {
     int input = graph_find_input(graph, name), output = graph_find_output(graph, name);
     if (input >= 0) return graph->inputs.items[input];
-    return output >= 0 ? graph->outputs.items[output].value : NULL;
+    return output >= 0 ? graph->outputs.items[output].value : nullptr;
 }
 
 static Status apply_rename(Model *model, const char *rename, Description *about) {
@@ -127,7 +127,7 @@ static Status apply_rename(Model *model, const char *rename, Description *about)
         return fail(ERR_ARGUMENT, "the model has no input, output or axis \"%s\" to rename",
                     renaming.old_name);
     if (str_equal(renaming.old_name, renaming.new_name)) return OK;
-    if (port ? find_port(model->graph, renaming.new_name) != NULL : renaming.taken)
+    if (port ? find_port(model->graph, renaming.new_name) != nullptr : renaming.taken)
         return fail(ERR_ARGUMENT, "the name \"%s\" is taken", renaming.new_name);
     if (!port) return OK;
     if (task_generates(about->task) && about->tensors[ROLE_LOGITS])

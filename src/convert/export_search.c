@@ -18,7 +18,7 @@ Status check_one_file_options(const ExportOptions *options) {
 
 Status build_search(const Bundle *bundle, const ExportOptions *options, Description *about,
                     Model **model) {
-    SCOPED_BUFFER Buffer config = {0};
+    SCOPED_BUFFER Buffer config = {};
     if (task_generates(about->task)) {
         TRY(generation_merge(about->generation_config, options->settings, &config));
         about->generation_config = buffer_text(&config);

@@ -11,7 +11,7 @@
 void narrow_bundle_free(NarrowBundle *narrow) {
     model_free(narrow->model);
     model_free(narrow->encoder);
-    *narrow = (NarrowBundle){0};
+    *narrow = (NarrowBundle){};
 }
 
 // Other exporters hide matrices in functions and in ONNX Runtime's operators, and store a tied
@@ -22,7 +22,7 @@ Status expose_matrices(const Bundle *source, Model *model) {
     TRY(expand_vendor_operators(model));
     TRY(prune_model(model));
     TRY(check_runnable(model));
-    TRY(deduplicate_weights(model, &(DuplicateCounts){0}));
+    TRY(deduplicate_weights(model, &(DuplicateCounts){}));
     return prune_model(model);
 }
 
@@ -45,7 +45,7 @@ Status narrow_bundle_quantize(NarrowBundle *narrow, const QuantizeOptions *optio
 Status narrow_bundle_for_running(const Bundle *source, int threads, NarrowBundle *narrow) {
     narrow->view = *source;
     if (model_is_quantized(source->model)) return OK;
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     QuantizeOptions options = {.keeps_tables = true};
     TRY(narrow_bundle_copy(source, narrow));
     TRY(sample_inputs(&narrow->view, threads, &arena, &options.samples));

@@ -35,19 +35,19 @@ static Status make_optimized(const Model *original, DuplicateCounts *duplicates,
     if (original->has_training_info)
         return fail(ERR_UNSUPPORTED,
                     "the model has training information, which may read any of its values");
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     TRY(model_clone(original, &model));
     TRY(shrink(model, duplicates));
     uint64_t size;
     TRY(onnx_size(model, &size));
     model->unpadded = size > stored_size(original); // alignment is paid for out of the savings
     *result = model;
-    model = NULL;
+    model = nullptr;
     return OK;
 }
 
 Status optimize_model(const Model *original, Model **optimized) {
-    return make_optimized(original, &(DuplicateCounts){0}, optimized);
+    return make_optimized(original, &(DuplicateCounts){}, optimized);
 }
 
 static Status count_nodes(Graph *graph, void *count) {
@@ -74,7 +74,7 @@ typedef struct {
 
 static Status check_written(void *context, const char *path) {
     const Check *check = context;
-    SCOPED_MODEL Model *written = NULL;
+    SCOPED_MODEL Model *written = nullptr;
     TRY(onnx_read_file(path, &written));
     check->report->bytes_after = stored_size(written);
     return optimize_check(check->original, written, check->options, &check->report->check);
@@ -84,7 +84,7 @@ Status optimize_bundle(const Bundle *bundle, const char *path, const VerifyOptio
                        OptimizeReport *report) {
     TRY(bundle_require_one_graph(bundle));
     const Model *original = bundle->model;
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     TRY(make_optimized(original, &report->duplicates, &model));
     TRY_IN(plan_check_support(original), "the result could not be checked");
     if (!path) TRY(default_output_path(bundle, "optimized", false, &report->check.arena, &path));
@@ -111,7 +111,7 @@ static Status write_json(const OptimizeReport *report, Buffer *out) {
                   report->bytes_before, report->bytes_after, bytes_saved(report),
                   report->nodes_before, report->nodes_after, report->duplicates.merged,
                   report->duplicates.transposed);
-    SCOPED_BUFFER Buffer check = {0};
+    SCOPED_BUFFER Buffer check = {};
     TRY(verify_report_write(&report->check, true, &check));
     buffer_append(out, check.data, strcspn(buffer_text(&check), "\n"));
     return buffer_printf(out, "}\n");
@@ -131,5 +131,5 @@ Status optimize_report_write(const OptimizeReport *report, bool json, Buffer *ou
 
 void optimize_report_free(OptimizeReport *report) {
     verify_report_free(&report->check);
-    *report = (OptimizeReport){0};
+    *report = (OptimizeReport){};
 }

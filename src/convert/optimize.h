@@ -19,9 +19,9 @@ void optimize_report_free(OptimizeReport *report);
 // Appends the report, the check's included, as lines for people or as one line of JSON.
 Status optimize_report_write(const OptimizeReport *report, bool json, Buffer *out);
 
-// Writes the smaller model, and compares it with the original before it takes its name. A NULL
+// Writes the smaller model, and compares it with the original before it takes its name. A nullptr
 // `path` is NAME-optimized.onnx: beside the original, or in the working folder for a hub model.
-// `check` may be NULL.
+// `check` may be nullptr.
 Status optimize_bundle(const Bundle *bundle, const char *path, const VerifyOptions *check,
                        OptimizeReport *report);
 

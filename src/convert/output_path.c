@@ -6,7 +6,7 @@
 
 // A folder may be given as "." or with a slash at its end.
 static Status own_name(const char *folder, Arena *arena, const char **name) {
-    char *resolved = realpath(folder, NULL);
+    char *resolved = realpath(folder, nullptr);
     if (!resolved) return fail_errno("find", folder);
     *name = arena_string(arena, resolved);
     free(resolved);

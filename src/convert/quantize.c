@@ -27,8 +27,8 @@ static void job_free(Job *job) {
 }
 
 static Status count_products(Job *job, const Model *model) {
-    SCOPED_ARENA Arena arena = {0};
-    MatrixSummaries matrices = {0};
+    SCOPED_ARENA Arena arena = {};
+    MatrixSummaries matrices = {};
     TRY(list_matrices(model, &arena, &matrices));
     for (size_t i = 0; i < matrices.count; i++) {
         MatrixSummary matrix = matrices.items[i];
@@ -112,10 +112,10 @@ Status quantize_bundle(const Bundle *bundle, const char *path, const ExportOptio
                     "a quantized model is judged by an error budget, not a tolerance");
     if (!path)
         TRY(default_output_path(bundle, "quantized", bundle->encoder, &report->arena, &path));
-    SCOPED_ARENA Arena scratch = {0};
+    SCOPED_ARENA Arena scratch = {};
     SCOPED(job_free) Job job = {bundle, path, *options, .report = report};
     job.options.edit = (ExportEdit){quantize_export, &job};
-    SCOPED_NARROW_BUNDLE NarrowBundle exposed = {0};
+    SCOPED_NARROW_BUNDLE NarrowBundle exposed = {};
     TRY(narrow_bundle_copy(bundle, &exposed));
     TRY(sample_inputs(&exposed.view, team_size(options->check.team), &scratch, &job.samples));
     Status status = attempt(&job);
@@ -127,7 +127,7 @@ Status quantize_bundle(const Bundle *bundle, const char *path, const ExportOptio
 void quantize_report_free(QuantizeReport *report) {
     export_report_free(&report->written);
     arena_free(&report->arena);
-    *report = (QuantizeReport){0};
+    *report = (QuantizeReport){};
 }
 
 static double int8_share(const QuantizeReport *report) {

@@ -19,6 +19,6 @@ void quantize_report_free(QuantizeReport *report);
 // Appends the report, the check's included, as lines for people or as one line of JSON.
 Status quantize_report_write(const QuantizeReport *report, bool json, Buffer *out);
 
-// As export_bundle, with the budget of the options' check. A NULL `path` is NAME-quantized.onnx.
+// As export_bundle, with the budget of the options' check. A nullptr `path` is NAME-quantized.onnx.
 Status quantize_bundle(const Bundle *bundle, const char *path, const ExportOptions *options,
                        QuantizeReport *report);

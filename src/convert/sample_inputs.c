@@ -19,7 +19,7 @@ typedef struct {
 
 static const Weight *matrix_input(const OpCall *call, int index, size_t depth) {
     const Weight *weight = value_constant(node_input(call->node, index));
-    return weight && weight->rank == 2 && weight->dims[0] == (Dim)depth ? weight : NULL;
+    return weight && weight->rank == 2 && weight->dims[0] == (Dim)depth ? weight : nullptr;
 }
 
 static Status add_rows(InputRows *rows, const Tensor *x, Arena *arena) {
@@ -37,7 +37,7 @@ static Status add_rows(InputRows *rows, const Tensor *x, Arena *arena) {
 static Status keep_rows(Sampler *sampler, const OpCall *call) {
     const Tensor *x = call->inputs[0];
     size_t depth = (size_t)x->dims[x->rank - 1];
-    InputRows *rows = NULL;
+    InputRows *rows = nullptr;
     for (int i = 1; depth && i < call->input_count; i++) {
         const Weight *matrix = matrix_input(call, i, depth);
         if (!matrix || (size_t)matrix->dims[1] < sampler->min_width) continue;
@@ -69,8 +69,8 @@ static Status start_watching(Continuer *continuer, const Bundle *bundle, int thr
 // The head is the widest product. The others gain nothing from a sample, since the first token of
 // a text is so unlike the rest.
 static Status sample_head(const Bundle *bundle, int threads, Sampler *sampler) {
-    SCOPED_ARENA Arena scratch = {0};
-    MatrixSummaries matrices = {0};
+    SCOPED_ARENA Arena scratch = {};
+    MatrixSummaries matrices = {};
     TRY(list_matrices(bundle->model, &scratch, &matrices));
     for (size_t i = 0; i < matrices.count; i++) {
         MatrixSummary matrix = matrices.items[i];
@@ -78,7 +78,7 @@ static Status sample_head(const Bundle *bundle, int threads, Sampler *sampler) {
             sampler->min_width = matrix.width;
     }
     if (!sampler->min_width) return OK;
-    SCOPED_CONTINUER Continuer continuer = {0};
+    SCOPED_CONTINUER Continuer continuer = {};
     TRY(start_watching(&continuer, bundle, threads, sampler));
     return continue_texts(&continuer, sampling_prompts(), NEW_TOKENS, bundle->about.takes_text);
 }
@@ -98,7 +98,7 @@ static Status run_sentences(const Bundle *bundle, Executor *executor) {
     TRY(bundle_tokenizer(bundle, &maker.tokenizer));
     maker.max_length = bundle_max_length(bundle, maker.tokenizer);
     while (case_maker_has_more(&maker)) {
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         Tensor *inputs;
         TRY(case_maker_next(&maker, &arena, &inputs));
         TRY(executor_run(executor, inputs, &outputs));
@@ -107,7 +107,7 @@ static Status run_sentences(const Bundle *bundle, Executor *executor) {
 }
 
 static Status sample_encoder(const Bundle *bundle, int threads, Sampler *sampler) {
-    SCOPED_CONTINUER Continuer continuer = {0};
+    SCOPED_CONTINUER Continuer continuer = {};
     TRY(start_watching(&continuer, bundle, threads, sampler));
     RunnerPlan prepared;
     PlanRequest request = {bundle->model, .options.real_tokens_only = true};

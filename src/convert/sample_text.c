@@ -1,7 +1,6 @@
 #include "convert/sample_text.h"
 
-#define TEXT(text)                                                                                 \
-    { text, sizeof(text) - 1 }
+#define TEXT(text) {text, sizeof(text) - 1}
 
 static const Span MEASURING[] = {
     TEXT("The ferry left twenty minutes late, and by then the fog had lifted from the harbour."),
@@ -124,13 +123,13 @@ static const Span SENTENCES[] = {
 };
 
 Texts measuring_texts(void) {
-    return (Texts){MEASURING, NULL, COUNT_OF(MEASURING)};
+    return (Texts){MEASURING, nullptr, COUNT_OF(MEASURING)};
 }
 
 Texts sampling_prompts(void) {
-    return (Texts){PROMPTS, NULL, COUNT_OF(PROMPTS)};
+    return (Texts){PROMPTS, nullptr, COUNT_OF(PROMPTS)};
 }
 
 Texts sampling_sentences(void) {
-    return (Texts){SENTENCES, NULL, COUNT_OF(SENTENCES)};
+    return (Texts){SENTENCES, nullptr, COUNT_OF(SENTENCES)};
 }

@@ -13,9 +13,9 @@ typedef struct {
 } Survey;
 
 static Status list_layers(Survey *survey, Arena *arena) {
-    SCOPED_NARROW_BUNDLE NarrowBundle copy = {0};
+    SCOPED_NARROW_BUNDLE NarrowBundle copy = {};
     TRY(narrow_bundle_copy(survey->bundle, &copy));
-    MatrixSummaries all = {0};
+    MatrixSummaries all = {};
     if (copy.encoder) TRY(list_matrices(copy.encoder, arena, &all));
     TRY(list_matrices(copy.model, arena, &all));
     for (size_t i = 0; i < all.count; i++)
@@ -35,25 +35,25 @@ static Status choose_texts(const Bundle *bundle, VerifyOptions *check) {
 }
 
 static Status measure_run(const Survey *survey, LayerRun *run) {
-    SCOPED_MAP Map others = {0};
+    SCOPED_MAP Map others = {};
     for (size_t i = 0; i < survey->layers.count; i++) {
         MatrixSummary *layer = &survey->layers.items[i];
         if (layer < run->layers || layer >= run->layers + run->count)
             TRY(map_put(&others, span_of(layer->name), layer));
     }
-    SCOPED_NARROW_BUNDLE NarrowBundle trial = {0};
+    SCOPED_NARROW_BUNDLE NarrowBundle trial = {};
     TRY(narrow_bundle_copy(survey->bundle, &trial));
     QuantizeOptions options = {&others, .samples = survey->samples, .team = survey->check.team};
     TRY(narrow_bundle_quantize(&trial, &options));
     TRY(record_budget(trial.model, budget_with_defaults(survey->check.budget)));
-    SCOPED_VERIFY_REPORT VerifyReport report = {0};
+    SCOPED_VERIFY_REPORT VerifyReport report = {};
     Status status = verify_bundles(&trial.view, survey->bundle, &survey->check, &report);
     run->loss = report.loss;
     return report.loss > 1 ? OK : status;
 }
 
 static LayerRun *worst_divisible(Ranking *ranking) {
-    LayerRun *worst = NULL;
+    LayerRun *worst = nullptr;
     for (LayerRun *run = ranking->runs; run < ranking->runs + ranking->count; run++)
         if (run->count > 1 && (!worst || run->loss > worst->loss)) worst = run;
     return worst;

@@ -25,15 +25,15 @@ static Status keep_tensor(Arena *arena, Tensor *tensor, size_t *kept_bytes) {
     Span *texts = tensor->data;
     for (size_t i = 0; tensor->type == TYPE_STRING && i < tensor_count(tensor); i++)
         TRY_ALLOC(texts[i].data = arena_span(arena, texts[i]));
-    tensor->owner = NULL;
+    tensor->owner = nullptr;
     *kept_bytes += bytes;
     return OK;
 }
 
 static const Tensor *mask_among(const Subject *subject, const Tensor *inputs) {
     const char *name = subject->about->tensors[ROLE_ATTENTION_MASK];
-    const Tensor *mask = name ? &inputs[graph_find_input(subject->model->graph, name)] : NULL;
-    return mask && type_is_number(mask->type) ? mask : NULL;
+    const Tensor *mask = name ? &inputs[graph_find_input(subject->model->graph, name)] : nullptr;
+    return mask && type_is_number(mask->type) ? mask : nullptr;
 }
 
 // ---- Against a model
@@ -120,7 +120,7 @@ static Status answer_case(Comparison *comparison, Turn *turn, Answers *answers) 
 }
 
 static Status collect_answers(Comparison *comparison, Answers *answers) {
-    SCOPED_TURN Turn turn = {0};
+    SCOPED_TURN Turn turn = {};
     TRY(turn_start(&turn, comparison->reference, comparison->options->team));
     // A plan packs its weights on its second run, which pays for texts but not for two made-up
     // cases.
@@ -136,7 +136,7 @@ static Status collect_answers(Comparison *comparison, Answers *answers) {
 static Status check_answers(const Comparison *comparison, const Answers *answers) {
     const Subject *subject = comparison->subject;
     VerifyReport *report = comparison->report;
-    SCOPED_TURN Turn turn = {0};
+    SCOPED_TURN Turn turn = {};
     TRY(turn_start(&turn, subject, comparison->options->team));
     for (size_t at = 0; at < answers->cases.count; at++) {
         const Case *each = &answers->cases.items[at];
@@ -162,7 +162,7 @@ static Status compare_subjects(Comparison *comparison) {
     comparison->maker.options = comparison->options;
     TRY(compare_names(comparison));
     while (case_maker_has_more(&comparison->maker)) {
-        SCOPED(answers_free) Answers answers = {0};
+        SCOPED(answers_free) Answers answers = {};
         TRY(collect_answers(comparison, &answers));
         TRY(check_answers(comparison, &answers));
     }
@@ -254,11 +254,11 @@ static Status compare_arrays(const Subject *subject, NpyArrays arrays, const Ten
 static Status verify_arrays(const Bundle *bundle, const char *path, const VerifyOptions *given,
                             VerifyReport *report) {
     VerifyOptions settled = *given, *options = &settled;
-    TRY(settle_budget(bundle, NULL, options));
+    TRY(settle_budget(bundle, nullptr, options));
     if (options->text_count)
         return fail(ERR_ARGUMENT, "an .npz file brings its own inputs, and takes no texts");
     Subject subject = checked_subject(bundle, options);
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     NpyArrays arrays;
     TRY(npy_load(&arena, path, &arrays));
     Tensor *inputs = arena_new(&arena, Tensor, bundle->model->graph->inputs.count);
@@ -268,7 +268,7 @@ static Status verify_arrays(const Bundle *bundle, const char *path, const Verify
         if (input >= 0) inputs[input] = arrays.items[i].tensor;
     }
 
-    SCOPED_TURN Turn turn = {0};
+    SCOPED_TURN Turn turn = {};
     TRY(turn_start(&turn, &subject, options->team));
     const Tensor *outputs;
     Status status = executor_run(turn.executor, inputs, &outputs);
@@ -287,7 +287,7 @@ Status verify_against(const Bundle *bundle, const char *against, const VerifyOpt
     if (!options) options = &default_options;
     if (str_ends_with(against, ".npz") && !path_is_folder(against))
         return verify_arrays(bundle, against, options, report);
-    SCOPED_BUNDLE Bundle *reference = NULL;
+    SCOPED_BUNDLE Bundle *reference = nullptr;
     BundleOptions wanted = {.task = bundle->about.task, .progress = options->progress};
     TRY(bundle_open(against, &wanted, &reference));
     return verify_bundles(bundle, reference, options, report);

@@ -19,7 +19,7 @@ typedef struct {
     double rtol, atol;
     Budget budget;       // takes the tolerance's place; see budget.h
     Precision precision; // of the model that is checked
-    // The user's texts, in place of made-up inputs. `second_texts` is NULL, or completes pairs.
+    // The user's texts, in place of made-up inputs. `second_texts` is nullptr, or completes pairs.
     const Span *texts, *second_texts;
     size_t text_count;
     Team *team;
@@ -36,7 +36,7 @@ typedef struct {
     const char *shape;    // in the last case that ran, or the first that failed
     double largest_error; // absolute, over all cases
     double worst_share;   // the largest error as a share of what the tolerance allows
-    const char *problem;  // NULL when it passed
+    const char *problem;  // nullptr when it passed
     // Under a budget, either of these pairs:
     double error_squares, expected_squares;
     size_t agreeing_steps, steps;
@@ -46,7 +46,7 @@ typedef struct {
 // Zeroed is empty.
 typedef struct {
     Arena arena;
-    const char *compared;  // what ran against what; NULL if nothing did
+    const char *compared;  // what ran against what; nullptr if nothing did
     const char *inputs;    // on which inputs
     const char *tolerance; // in words
     ARRAY(OutputCheck) outputs;
@@ -64,7 +64,7 @@ Status verify_report_write(const VerifyReport *report, bool json, Buffer *out);
 // In each of these the model runs node by node, as written, and a reference bundle on the fused
 // path. Under a budget the model runs fused too, in its precision, and the reference in float32.
 // A miss is ERR_MISMATCH, with a message that names the output and a complete report.
-// `options` may be NULL.
+// `options` may be nullptr.
 
 // `against` is any model's name, or an .npz file of inputs and expected outputs. A checkpoint gets
 // the head that the model has.

@@ -5,7 +5,9 @@
 #include "ops/general/numbers.h"
 
 // Sizes for the axes that a model leaves open. They differ, so that a mix-up of axes shows.
-static const struct { Dim batch, length; } recipes[] = {{1, 5}, {4, 7}};
+static const struct {
+    Dim batch, length;
+} recipes[] = {{1, 5}, {4, 7}};
 
 enum { CHOICES = 2, CHANNELS = 3, IMAGE_SIDE = 32, MAX_MADE_UP_BYTES = 1 << 28 };
 enum { MAX_BATCH_TEXTS = 8, MAX_BATCH_TOKENS = 128 };
@@ -32,7 +34,7 @@ Subject reference_subject(const Bundle *bundle, const VerifyOptions *options) {
 Status turn_start(Turn *turn, const Subject *subject, Team *team) {
     turn->subject = subject;
     PlanOptions options = {subject->precision, subject->literal};
-    TRY_IN(plan_create(subject->model, NULL, &options, &turn->plan), "%s", subject->name);
+    TRY_IN(plan_create(subject->model, nullptr, &options, &turn->plan), "%s", subject->name);
     return executor_create(turn->plan, team, &turn->executor);
 }
 
@@ -46,7 +48,7 @@ static Status release_weights(Graph *graph, void *unused) {
 void turn_end(Turn *turn) {
     if (turn->executor) executor_free(turn->executor);
     if (turn->plan) plan_free(turn->plan);
-    if (turn->subject) graph_walk(turn->subject->model->graph, release_weights, NULL);
+    if (turn->subject) graph_walk(turn->subject->model->graph, release_weights, nullptr);
 }
 
 // ---- Tensors
@@ -108,7 +110,7 @@ static Tensor made_up_shape(const Value *input, Dim batch, Dim length) {
 // The height of the lowest table in which the value picks rows; INT32_MAX if there is none.
 static Dim table_height(const Value *value, int depth) {
     Dim height = INT32_MAX;
-    for (const Use *use = value ? value->uses : NULL; use; use = use->next) {
+    for (const Use *use = value ? value->uses : nullptr; use; use = use->next) {
         const Node *node = use->node;
         const Weight *table = value_constant(node_input(node, 0));
         if (node_is(node, "Gather") && use->index == 1 && table && table->rank == 2)
@@ -199,7 +201,7 @@ static Status encode_batch(CaseMaker *maker, Arena *arena, TextBatch *batch) {
         size_t at = maker->done++;
         Encoding *row = &batch->rows[batch->count++];
         TRY_IN(encoder_encode(maker->encoder, options->texts[at],
-                              options->second_texts ? &options->second_texts[at] : NULL,
+                              options->second_texts ? &options->second_texts[at] : nullptr,
                               &(EncodeOptions){.max_length = maker->max_length}, row),
                "text %zu", at + 1);
         TRY_ALLOC(row->ids = arena_copy(arena, row->ids, row->count * sizeof *row->ids));
@@ -247,7 +249,7 @@ bool case_maker_has_more(const CaseMaker *maker) {
 Status case_maker_next(CaseMaker *maker, Arena *arena, Tensor **inputs) {
     const Graph *graph = maker->subject->model->graph;
     TRY_ALLOC(*inputs = arena_new(arena, Tensor, graph->inputs.count));
-    TextBatch batch = {0};
+    TextBatch batch = {};
     if (maker->tokenizer) TRY(encode_batch(maker, arena, &batch));
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const Value *input = graph->inputs.items[i];

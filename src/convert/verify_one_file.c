@@ -10,8 +10,7 @@
 enum { NEW_TOKENS = 8, BATCH_SIZE = 8 };
 
 // Short, so that they suit a model with few positions.
-#define SAMPLE(text)                                                                               \
-    { text, sizeof(text) - 1 }
+#define SAMPLE(text) {text, sizeof(text) - 1}
 static const Span SAMPLE_TEXTS[] = {SAMPLE("It's 21\u00B0C in  Z\u00FCrich."), SAMPLE("Yes"),
                                     SAMPLE("a <mask> \u65E5\u672C\n")};
 
@@ -49,15 +48,15 @@ static Status start_runner(const Check *check, const Bundle *bundle, Arena *aren
 static Status compare(const Check *check, size_t output, const Tensor *actual,
                       const Tensor *expected) {
     return compare_output(check->report, &check->report->outputs.items[output], actual, expected,
-                          NULL, check->options);
+                          nullptr, check->options);
 }
 
 // Encoded texts as a matrix and its mask.
 static Status lay_out(const Results *encoded, TokenRows rows, Arena *arena, Tensor tensors[2]) {
     size_t width = 0, count = encoded->count;
     for (size_t row = 0; row < count; row++) width = MAX(width, encoded->rows[row].encoding->count);
-    int64_t *ids = arena_new(arena, int64_t, count * width);
-    int64_t *mask = arena_new(arena, int64_t, count * width);
+    int64_t *ids = arena_new(arena, int64_t, count *width);
+    int64_t *mask = arena_new(arena, int64_t, count *width);
     TRY_ALLOC(ids && mask);
     for (size_t row = 0; row < count; row++) {
         const Encoding *tokens = encoded->rows[row].encoding;
@@ -89,11 +88,11 @@ static Status run_search(const Check *check, const Bundle *bundle, int64_t beams
              limit ? MIN(NEW_TOKENS, limit / 4 + 1) : NEW_TOKENS);
     SettingChoice choices[] = {{"num_beams", numbers[0]}, {"max_new_tokens", numbers[1]}};
     SettingList settings = {choices, COUNT_OF(choices)};
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Runner *runner;
     TRY(start_runner(check, bundle, &arena, &runner));
     if (check->texts.count)
-        return task_generate(runner, check->texts, settings, (TextStream){0}, results);
+        return task_generate(runner, check->texts, settings, (TextStream){}, results);
     return task_continue_ids(runner, prompts, COUNT_OF(prompts), settings, results);
 }
 
@@ -112,7 +111,7 @@ static Status search_output(const Check *check, Results *results, Tensor tensors
 static Status replace_nuls(Arena *arena, Tensor *tensor) {
     Span *texts = tensor->data;
     for (size_t i = 0; tensor->type == TYPE_STRING && i < tensor_count(tensor); i++) {
-        SCOPED_BUFFER Buffer text = {0};
+        SCOPED_BUFFER Buffer text = {};
         for (const char *at = texts[i].data; at < texts[i].data + texts[i].size; at++)
             TRY(*at ? buffer_append(&text, at, 1) : buffer_printf(&text, "\uFFFD"));
         texts[i] = (Span){arena_span(arena, buffer_span(&text)), text.size};
@@ -125,7 +124,7 @@ static Status compare_searches(const Check *check, int64_t beams) {
     Bundle reference = *check->reference;
     if (reference.about.form != FORM_SEARCH)
         reference.about.generation_config = check->bundle->about.generation_config;
-    SCOPED(results_release) Results own = {0}, other = {0};
+    SCOPED(results_release) Results own = {}, other = {};
     Tensor actual[2], expected[2];
     TRY_IN(run_search(check, &reference, beams, &other), "%s", reference.name);
     TRY_IN(run_search(check, check->bundle, beams, &own), "%s", check->bundle->name);
@@ -162,7 +161,7 @@ static Status decode_rows(const Tokenizer *tokenizer, Results *encoded, Tensor *
     TRY_ALLOC(items);
     for (size_t i = 0; i < encoded->count; i++) {
         const Encoding *tokens = encoded->rows[i].encoding;
-        SCOPED_BUFFER Buffer text = {0};
+        SCOPED_BUFFER Buffer text = {};
         TRY(tokenizer_decode(tokenizer, tokens->ids, tokens->count, DECODE_SKIP_SPECIAL, &text));
         items[i] = (Span){arena_span(&encoded->arena, buffer_span(&text)), text.size};
         TRY_ALLOC(items[i].data);
@@ -177,7 +176,7 @@ static Status compare_batch(const Check *check, Runner *own, Runner *other, Text
     TokenRows rows = token_rows_of(tokenizer, bundle_max_length(check->reference, tokenizer));
     Task task = check->bundle->about.task;
     if (task == TASK_DETOKENIZER) rows.pad_id = NO_TOKEN;
-    SCOPED(results_release) Results encoded = {0};
+    SCOPED(results_release) Results encoded = {};
     Tensor tokens[2], strings = {TYPE_STRING, 1, {(Dim)texts.count}, (void *)texts.first};
     TRY(task_tokenize(other, texts, &(EncodeOptions){rows.max_length}, &encoded));
     TRY(lay_out(&encoded, rows, &encoded.arena, tokens));
@@ -200,12 +199,12 @@ static Status compare_batch(const Check *check, Runner *own, Runner *other, Text
 }
 
 static Status check_text(const Check *check) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Runner *own, *other;
     TRY(start_runner(check, check->bundle, &arena, &own));
     TRY(start_runner(check, check->reference, &arena, &other));
     for (size_t first = 0; first < check->texts.count; first += BATCH_SIZE) {
-        Texts batch = {check->texts.first + first, NULL,
+        Texts batch = {check->texts.first + first, nullptr,
                        MIN(BATCH_SIZE, check->texts.count - first)};
         TRY(compare_batch(check, own, other, batch));
     }
@@ -216,10 +215,11 @@ Status verify_one_file(const Bundle *bundle, const Bundle *reference, const Veri
                        VerifyReport *report) {
     if (options->second_texts) return fail(ERR_UNSUPPORTED, "%s takes no pairs", bundle->name);
     bool searches = bundle->about.form == FORM_SEARCH;
-    Check check = {bundle, reference, options, report, {options->texts, NULL, options->text_count}};
+    Check check = {
+        bundle, reference, options, report, {options->texts, nullptr, options->text_count}};
     if (!check.texts.count &&
         (!searches || bundle->about.takes_text || reference->about.takes_text))
-        check.texts = (Texts){SAMPLE_TEXTS, NULL, COUNT_OF(SAMPLE_TEXTS)};
+        check.texts = (Texts){SAMPLE_TEXTS, nullptr, COUNT_OF(SAMPLE_TEXTS)};
     const Graph *graph = bundle->model->graph;
     if (!graph->outputs.count) return fail(ERR_INVALID, "%s has no output", bundle->name);
     OutputCheck *added;

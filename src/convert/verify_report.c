@@ -6,11 +6,12 @@
 #include "base/printable.h"
 #include "ops/general/numbers.h"
 
-static const double DEFAULT_RTOL = 1e-3, DEFAULT_ATOL_SHARE = 1e-5;
+static constexpr double DEFAULT_RTOL = 1e-3;
+static constexpr double DEFAULT_ATOL_SHARE = 1e-5;
 
 void verify_report_free(VerifyReport *report) {
     arena_free(&report->arena);
-    *report = (VerifyReport){0};
+    *report = (VerifyReport){};
 }
 
 Status report_add_output(VerifyReport *report, const char *name, OutputCheck **check) {
@@ -160,7 +161,7 @@ static Status judge_output(VerifyReport *report, OutputCheck *check, Budget budg
 
 // A model that pools is judged by its sentences' vectors, and not by the tokens' on the way there.
 static Status judge_by_budget(VerifyReport *report, Budget budget) {
-    const OutputCheck *pooled = NULL;
+    const OutputCheck *pooled = nullptr;
     bool counts_steps = true;
     for (size_t i = 0; i < report->outputs.count; i++) {
         const OutputCheck *check = &report->outputs.items[i];

@@ -6,7 +6,8 @@
 // Adds an entry for an output. It lasts until the next one is added.
 Status report_add_output(VerifyReport *report, const char *name, OutputCheck **check);
 
-// `mask` is the attention mask of the case, or NULL. Rows in which it masks every key are left out.
+// `mask` is the attention mask of the case, or nullptr. Rows in which it masks every key are left
+// out.
 Status compare_output(VerifyReport *report, OutputCheck *check, const Tensor *actual,
                       const Tensor *expected, const Tensor *mask, const VerifyOptions *options);
 

@@ -73,10 +73,10 @@ static Status make_up_prompt(StepCheck *check, size_t index, TokenSpan *prompt) 
 
 static Status make_prompt(StepCheck *check, size_t index, TokenSpan *prompt) {
     const VerifyOptions *options = check->options;
-    Encoding text = {0};
+    Encoding text = {};
     if (check->encoder)
         TRY_IN(encoder_encode(check->encoder, options->texts[index],
-                              options->second_texts ? &options->second_texts[index] : NULL,
+                              options->second_texts ? &options->second_texts[index] : nullptr,
                               &(EncodeOptions){.max_length = check->max_length}, &text),
                "text %zu", index + 1);
     if (text.count == 0) return make_up_prompt(check, index, prompt);
@@ -104,7 +104,7 @@ static Status take_scores(StepCheck *check, size_t step, size_t rows, Logits log
     Tensor *expected = &check->expected[check->first][step];
     if (check->on_reference) return *expected = scores, OK;
     return compare_output(check->report, &check->report->outputs.items[step > 0], &scores, expected,
-                          NULL, check->options);
+                          nullptr, check->options);
 }
 
 // After the first step the first row forks, as a beam does.
@@ -131,7 +131,7 @@ static Status take_turn(StepCheck *check, const Bundle *bundle, bool is_referenc
     Subject decoding = (is_reference ? reference_subject : checked_subject)(bundle, check->options);
     Subject encoding = decoding;
     encoding.model = bundle->encoder;
-    SCOPED_TURN Turn encoder = {0}, decoder = {0};
+    SCOPED_TURN Turn encoder = {}, decoder = {};
     if (bundle->encoder) TRY(turn_start(&encoder, &encoding, team));
     TRY(turn_start(&decoder, &decoding, team));
     StepGraphs graphs = {encoder.plan, decoder.plan, encoder.executor, decoder.executor,
@@ -148,7 +148,7 @@ static Status take_turn(StepCheck *check, const Bundle *bundle, bool is_referenc
 
 static Status prepare(StepCheck *check, const Tokenizer *tokenizer) {
     const Bundle *bundle = check->bundle, *reference = check->reference;
-    TRY(generation_parse(NULL, &check->settings));
+    TRY(generation_parse(nullptr, &check->settings));
     check->settings.decoder_start_token_id = 0;
     if (tokenizer) TRY(encoder_create(tokenizer, &check->encoder));
     check->max_length = MIN(longest_prompt(bundle), longest_prompt(reference));

@@ -7,6 +7,6 @@
 // Whether both can generate, and at least one does so with a cache.
 bool verify_takes_steps(const Bundle *bundle, const Bundle *reference);
 
-// `tokenizer` is for the options' texts, and NULL if they have none.
+// `tokenizer` is for the options' texts, and nullptr if they have none.
 Status verify_steps(const Bundle *bundle, const Bundle *reference, const Tokenizer *tokenizer,
                     const VerifyOptions *options, VerifyReport *report);

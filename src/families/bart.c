@@ -2,9 +2,15 @@
 
 #define STACK(side)                                                                                \
     {                                                                                              \
-        .layers = 12, .width = 1024, .inner_width = 4096, .heads = 16, .epsilon = 1e-5F,           \
-        .position_table = side ".embed_positions", .first_position = 2,                            \
-        .embedding_norm = side ".layernorm_embedding", .list = side ".layers",                     \
+        .layers = 12,                                                                              \
+        .width = 1024,                                                                             \
+        .inner_width = 4096,                                                                       \
+        .heads = 16,                                                                               \
+        .epsilon = 1e-5F,                                                                          \
+        .position_table = side ".embed_positions",                                                 \
+        .first_position = 2,                                                                       \
+        .embedding_norm = side ".layernorm_embedding",                                             \
+        .list = side ".layers",                                                                    \
         .self = {"self_attn_layer_norm", "self_attn.q_proj", "self_attn.k_proj",                   \
                  "self_attn.v_proj", "self_attn.out_proj"},                                        \
         .cross = {"encoder_attn_layer_norm", "encoder_attn.q_proj", "encoder_attn.k_proj",         \

@@ -4,7 +4,7 @@ enum { MAX_MISSING_LISTED = 6 };
 
 Status assembly_finish(Assembly *assembly) {
     SCOPED_BUFFER Buffer missing = assembly->missing;
-    assembly->missing = (Buffer){0};
+    assembly->missing = (Buffer){};
     TRY(assembly->builder.status);
     if (!assembly->missing_count) return OK;
     if (assembly->missing_count > MAX_MISSING_LISTED)
@@ -22,7 +22,7 @@ const char *name_or_empty(Assembly *assembly, const char *name) {
 
 const Weight *find_weight(Assembly *assembly, const char *module, const char *leaf) {
     const char *name = submodule(assembly, module, leaf);
-    const Weight *weight = NULL;
+    const Weight *weight = nullptr;
     if (assembly->prefix)
         weight = checkpoint_find(assembly->checkpoint, submodule(assembly, assembly->prefix, name));
     return weight ? weight : checkpoint_find(assembly->checkpoint, name);
@@ -46,20 +46,20 @@ static const Weight *require_weight(Assembly *assembly, const char *module, cons
     Builder *builder = &assembly->builder;
     const char *name = submodule(assembly, module, leaf);
     const Weight *weight = find_weight(assembly, module, leaf);
-    if (builder->status != OK) return NULL;
+    if (builder->status != OK) return nullptr;
     if (!weight) {
         if (assembly->missing_count++ < MAX_MISSING_LISTED)
             buffer_printf(&assembly->missing, "%s%s", assembly->missing.size ? ", " : "", name);
-        return NULL;
+        return nullptr;
     }
     builder_fail(builder, check_weight(weight, name, shape));
-    return builder->status == OK ? weight : NULL;
+    return builder->status == OK ? weight : nullptr;
 }
 
 static Value *take_view(Assembly *assembly, const char *module, const char *leaf, Shape shape,
                         bool transposed) {
     const Weight *weight = require_weight(assembly, module, leaf, shape);
-    if (!weight) return NULL;
+    if (!weight) return nullptr;
     Weight view = weight_as_float32(*weight);
     return emit_weight(&assembly->builder, submodule(assembly, module, leaf),
                        transposed ? weight_transposed(view) : view);
@@ -69,7 +69,7 @@ static Value *take_view(Assembly *assembly, const char *module, const char *leaf
 static Value *take_columns(Assembly *assembly, const char *module, const char *leaf, Shape shape,
                            Dim first, Dim count) {
     const Weight *weight = require_weight(assembly, module, leaf, shape);
-    if (!weight) return NULL;
+    if (!weight) return nullptr;
     return emit_weight(&assembly->builder, submodule(assembly, module, leaf),
                        weight_slice(weight_as_float32(*weight), weight->rank - 1, first, count));
 }
@@ -80,7 +80,7 @@ Value *take_weight(Assembly *assembly, const char *module, const char *leaf, Sha
 
 Value *tied_table(Assembly *assembly, const char *module, Value *shared, Dim width) {
     const Weight *own = find_weight(assembly, module, "weight");
-    Weight widened = own && type_is_float(own->type) ? weight_as_float32(*own) : (Weight){0};
+    Weight widened = own && type_is_float(own->type) ? weight_as_float32(*own) : (Weight){};
     if (shared && (!own || weight_equal(&widened, shared->weight))) return shared;
     return take_weight(assembly, module, "weight", INTS(ANY_SIZE, width));
 }
@@ -93,14 +93,14 @@ Status activation_from_name(const char *name, Activation *activation) {
         Activation activation;
     } known[] = {
         {"gelu", ".GELU", ACTIVATION_GELU},
-        {"gelu_python", NULL, ACTIVATION_GELU},
-        {"gelu_new", NULL, ACTIVATION_GELU_TANH},
-        {"gelu_fast", NULL, ACTIVATION_GELU_TANH},
-        {"gelu_accurate", NULL, ACTIVATION_GELU_TANH},
-        {"gelu_pytorch_tanh", NULL, ACTIVATION_GELU_TANH},
+        {"gelu_python", nullptr, ACTIVATION_GELU},
+        {"gelu_new", nullptr, ACTIVATION_GELU_TANH},
+        {"gelu_fast", nullptr, ACTIVATION_GELU_TANH},
+        {"gelu_accurate", nullptr, ACTIVATION_GELU_TANH},
+        {"gelu_pytorch_tanh", nullptr, ACTIVATION_GELU_TANH},
         {"relu", ".ReLU", ACTIVATION_RELU},
         {"silu", ".SiLU", ACTIVATION_SILU},
-        {"swish", NULL, ACTIVATION_SILU},
+        {"swish", nullptr, ACTIVATION_SILU},
         {"sigmoid", ".Sigmoid", ACTIVATION_SIGMOID},
         {"tanh", ".Tanh", ACTIVATION_TANH},
         {"linear", ".Identity", ACTIVATION_NONE},
@@ -117,13 +117,13 @@ Status activation_from_name(const char *name, Activation *activation) {
 static Value *emit_activation(Builder *builder, Value *x, Activation activation) {
     switch (activation) {
     case ACTIVATION_NONE: break;
-    case ACTIVATION_GELU: return apply(builder, "Gelu", x, NULL);
+    case ACTIVATION_GELU: return apply(builder, "Gelu", x, nullptr);
     case ACTIVATION_GELU_TANH:
         return emit(builder, "Gelu", VALUES(x), ATTRS(STRING_ATTR("approximate", "tanh")));
-    case ACTIVATION_RELU: return apply(builder, "Relu", x, NULL);
-    case ACTIVATION_SILU: return apply(builder, "Mul", x, apply(builder, "Sigmoid", x, NULL));
-    case ACTIVATION_SIGMOID: return apply(builder, "Sigmoid", x, NULL);
-    case ACTIVATION_TANH: return apply(builder, "Tanh", x, NULL);
+    case ACTIVATION_RELU: return apply(builder, "Relu", x, nullptr);
+    case ACTIVATION_SILU: return apply(builder, "Mul", x, apply(builder, "Sigmoid", x, nullptr));
+    case ACTIVATION_SIGMOID: return apply(builder, "Sigmoid", x, nullptr);
+    case ACTIVATION_TANH: return apply(builder, "Tanh", x, nullptr);
     }
     return x;
 }
@@ -194,7 +194,7 @@ Features first_token(Builder *builder, Features x) {
 }
 
 Value *leading_sizes(Builder *builder, Value *x, int count) {
-    Value *shape = apply(builder, "Shape", x, NULL);
+    Value *shape = apply(builder, "Shape", x, nullptr);
     Value *start = emit_ints(builder, INTS(0));
     return emit(builder, "Slice", VALUES(shape, start, emit_ints(builder, INTS(count))), NO_ATTRS);
 }
@@ -206,7 +206,7 @@ Value *count_positions(Builder *builder, Value *ids) {
 Value *count_positions_from_pad(Builder *builder, Value *ids, int64_t pad_id) {
     Value *pad = emit_int(builder, pad_id);
     Value *is_pad = apply(builder, "Equal", ids, pad);
-    Value *real = cast_to(builder, apply(builder, "Not", is_pad, NULL), TYPE_INT64);
+    Value *real = cast_to(builder, apply(builder, "Not", is_pad, nullptr), TYPE_INT64);
     Value *counts = apply(builder, "CumSum", real, emit_int(builder, 1));
     Value *kept = apply(builder, "Mul", counts, real);
     return apply(builder, "Add", kept, pad);
@@ -216,7 +216,7 @@ Value *fill_like(Builder *builder, Value *like, int64_t number) {
     const int64_t *stored = arena_copy(&builder->graph->model->arena, &number, sizeof number);
     if (!stored) builder_fail(builder, ERR_MEMORY);
     Weight filling = weight_dense(TYPE_INT64, 1, (Dim[]){1}, stored);
-    Value *shape = apply(builder, "Shape", like, NULL);
+    Value *shape = apply(builder, "Shape", like, nullptr);
     return emit(builder, "ConstantOfShape", VALUES(shape), ATTRS(TENSOR_ATTR("value", &filling)));
 }
 

@@ -12,7 +12,7 @@
 typedef struct {
     Builder builder;
     const Checkpoint *checkpoint;
-    const char *prefix; // such as "bert", which stored names may start with; may be NULL
+    const char *prefix; // such as "bert", which stored names may start with; may be nullptr
     Buffer missing;
     size_t missing_count;
 } Assembly;
@@ -34,17 +34,17 @@ static inline const char *submodule(Assembly *assembly, const char *module, cons
 typedef IntList Shape;
 #define ANY_SIZE DIM_UNKNOWN
 
-// NULL when the checkpoint lacks it, which is no failure.
+// nullptr when the checkpoint lacks it, which is no failure.
 const Weight *find_weight(Assembly *assembly, const char *module, const char *leaf);
 
 static inline bool has_module(Assembly *assembly, const char *module) {
     return module && find_weight(assembly, module, "weight");
 }
 
-// An initializer that reads as float32. NULL when it is missing or has another shape.
+// An initializer that reads as float32. nullptr when it is missing or has another shape.
 Value *take_weight(Assembly *assembly, const char *module, const char *leaf, Shape shape);
 
-// The [vocabulary, width] table of a module that may be tied to `shared`, which may be NULL. Two
+// The [vocabulary, width] table of a module that may be tied to `shared`, which may be nullptr. Two
 // stored copies that differ stay untied.
 Value *tied_table(Assembly *assembly, const char *module, Value *shared, Dim width);
 

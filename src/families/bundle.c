@@ -78,7 +78,7 @@ size_t bundle_max_length(const Bundle *bundle, const Tokenizer *tokenizer) {
 static Status make_embedder(const Bundle *bundle) {
     BundleParts *parts = bundle->parts;
     TRY(check_side_files(parts));
-    SCOPED_MODEL Model *copy = NULL;
+    SCOPED_MODEL Model *copy = nullptr;
     Description about = bundle->about;
     about.form = FORM_EMBEDDER;
     if (parts->checkpoint && graph_find_input(bundle->model->graph, "decoder_input_ids") >= 0)
@@ -87,7 +87,7 @@ static Status make_embedder(const Bundle *bundle) {
         TRY(model_clone(bundle->model, &copy));
     TRY_IN(append_pooling(copy, &parts->sentence, &about), "%s", bundle->name);
     parts->embedder = copy;
-    copy = NULL;
+    copy = nullptr;
     return OK;
 }
 
@@ -108,11 +108,11 @@ Status bundle_build_form(const Bundle *bundle, Description *about, Model **model
     if (!parts->checkpoint || (!task_generates(about->task) && about->form != FORM_EMBEDDER))
         return fail(ERR_UNSUPPORTED, "%s is not the checkpoint of a model that generates text",
                     bundle->name);
-    SCOPED_MODEL Model *built = NULL;
+    SCOPED_MODEL Model *built = nullptr;
     TRY(model_create(&built));
     TRY(family_build(parts->family, parts->config, parts->checkpoint, about, built));
     *model = built;
-    built = NULL;
+    built = nullptr;
     return OK;
 }
 

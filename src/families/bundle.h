@@ -11,7 +11,7 @@ typedef struct {
     // From a checkpoint it holds the large operators and is not lowered: save it with
     // export_bundle.
     const Model *model;
-    const Model *encoder; // where a folder keeps it apart from its decoder; otherwise NULL
+    const Model *encoder; // where a folder keeps it apart from its decoder; otherwise nullptr
     bool from_checkpoint;
     const char *name; // as opened, for messages
     Description about;
@@ -26,15 +26,15 @@ typedef struct {
     Progress progress; // must last as long as the bundle, which fetches its tokenizer on first use
     // Parts from elsewhere: each a file, a folder or a hub name.
     const char *weights, *config, *tokenizer;
-    // Fetches and reads no checkpoint, so that `model` may be NULL.
+    // Fetches and reads no checkpoint, so that `model` may be nullptr.
     bool tokenizer_only;
 } BundleOptions;
 
 // `name` is a hub name, a checkpoint folder, an exported folder, an ONNX file, or a file of weights
-// with its config.json beside it or in `options`. `options` may be NULL.
+// with its config.json beside it or in `options`. `options` may be nullptr.
 Status bundle_open(const char *name, const BundleOptions *options, Bundle **bundle);
 // From the bytes of an ONNX file, which must outlive the bundle. `folder` holds its external data,
-// and may be NULL.
+// and may be nullptr.
 Status bundle_open_bytes(Span bytes, const char *folder, const BundleOptions *options,
                          Bundle **bundle);
 void bundle_free(Bundle *bundle);

@@ -83,7 +83,7 @@ Status describe_from_config(Arena *arena, const cJSON *config, Description *abou
         about->task_settings = json_get(config, "task_specific_params");
     if (about->task != TASK_TEXT_CLASSIFICATION && about->task != TASK_TOKEN_CLASSIFICATION)
         return OK;
-    const char *activation = NULL;
+    const char *activation = nullptr;
     TRY(json_string(config, "sbert_ce_default_activation_function", &activation));
     TRY(json_string(json_get(config, "sentence_transformers"), "activation_fn", &activation));
     about->score_activation = score_activation_of(activation);
@@ -123,7 +123,7 @@ void describe_tensors(const Graph *graph, Description *about) {
         if (!graph_has_tensor(graph, role, name)) name = other_names[role];
         bool open =
             graph_has_tensor(graph, role, name) && description_role(about, name) == ROLE_COUNT;
-        about->tensors[role] = open ? name : NULL;
+        about->tensors[role] = open ? name : nullptr;
     }
 }
 
@@ -149,7 +149,8 @@ static Task task_of_logits(const Declaration *ids, const Declaration *logits, co
 
 // Hand-made exports often call their one input and first output something else.
 static void describe_unusual_names(const Graph *graph, const cJSON *config, Description *about) {
-    const Declaration *input = graph->inputs.count == 1 ? graph->inputs.items[0]->declared : NULL;
+    const Declaration *input =
+        graph->inputs.count == 1 ? graph->inputs.items[0]->declared : nullptr;
     if (declared_rank(input) == 2 && type_is_integer(input->type))
         about->tensors[ROLE_INPUT_IDS] = graph->inputs.items[0]->name;
     for (Role role = FIRST_OUTPUT_ROLE; role < ROLE_COUNT; role++)

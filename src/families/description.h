@@ -44,9 +44,9 @@ typedef struct {
     Task task;
     GraphForm form;
     bool takes_text;        // strings, in place of ids and a mask
-    const char *model_type; // may be NULL
-    // The name in the graph of the input or output that has each role, or NULL. A model without a
-    // mask must not be given padding.
+    const char *model_type; // may be nullptr
+    // The name in the graph of the input or output that has each role, or nullptr. A model without
+    // a mask must not be given padding.
     const char *tensors[ROLE_COUNT];
 
     // One for each logit of a classifier. A foreign graph may have none.
@@ -57,7 +57,7 @@ typedef struct {
 
     size_t position_limit; // the most tokens that the position table holds; 0 when unknown
 
-    const char *generation_config; // the text of generation_config.json; may be NULL
+    const char *generation_config; // the text of generation_config.json; may be nullptr
     const cJSON *task_settings;    // config.json's task_specific_params, likewise
 
     // The settings of a sentence-transformers model.
@@ -65,7 +65,7 @@ typedef struct {
     bool lower_case;       // texts are lower-cased before the tokenizer sees them
     Prompt *prompts;
     size_t prompt_count;
-    const char *default_prompt; // the name of the one to apply unasked, or NULL
+    const char *default_prompt; // the name of the one to apply unasked, or nullptr
     bool pooling_skips_prompt;  // the graph cannot do that, so a prompt must be refused
     size_t truncate_dim;        // embeddings are cut to this many numbers; 0 to keep all
 } Description;
@@ -77,12 +77,12 @@ typedef struct {
 Status describe_from_config(Arena *arena, const cJSON *config, Description *about);
 // From a class name such as "torch.nn.modules.activation.Sigmoid".
 ScoreActivation score_activation_of(const char *class_name);
-// Reads an object of prompts by name. `prompts` may be NULL.
+// Reads an object of prompts by name. `prompts` may be nullptr.
 Status describe_prompts(Arena *arena, const cJSON *prompts, Description *about);
 
 // Gives the roles that are still open to the inputs and outputs that have their usual names.
 void describe_tensors(const Graph *graph, Description *about);
-// Tells the task of another exporter's graph from its outputs. `config` may be NULL.
+// Tells the task of another exporter's graph from its outputs. `config` may be nullptr.
 Status describe_foreign_graph(Arena *arena, const Graph *graph, const cJSON *config, Task wanted,
                               Description *about);
 

@@ -20,7 +20,7 @@ static TokenTable emit_token_table(Builder *builder, const Tokenizer *tokenizer)
     TokenTable table = {.count = (int64_t)count};
     SCOPED(mem_release) int64_t *starts = mem_zalloc(count + 2, sizeof *starts);
     if (!starts) return builder_fail(builder, ERR_MEMORY), table;
-    SCOPED_BUFFER Buffer bytes = {0};
+    SCOPED_BUFFER Buffer bytes = {};
     for (int64_t id = 0; id < table.count; id++) {
         if (!tokenizer_is_special(tokenizer, id)) plain_bpe_append_token(tokenizer, id, &bytes);
         starts[id + 1] = starts[id + 2] = (int64_t)bytes.size;
@@ -93,7 +93,7 @@ static Value *sound_lengths(Builder *builder, const FirstBytes *firsts, Value *b
     Value *second = shifted(builder, bytes, 1);
     Value *below = apply(builder, "Less", second, look_up(builder, firsts->lowest, bytes));
     Value *above = apply(builder, "Greater", second, look_up(builder, firsts->highest, bytes));
-    Value *goes_on = apply(builder, "Not", apply(builder, "Or", below, above), NULL);
+    Value *goes_on = apply(builder, "Not", apply(builder, "Or", below, above), nullptr);
     Value *lengths = apply_int(builder, "Add", cast_to(builder, goes_on, TYPE_INT64), 1);
     for (int distance = 2; distance <= MOST_FOLLOWERS; distance++) {
         Value *top_bits = apply_int(builder, "Div", shifted(builder, bytes, distance), 0x40);
@@ -106,7 +106,7 @@ static Value *sound_lengths(Builder *builder, const FirstBytes *firsts, Value *b
 
 // Whether a run of these lengths that starts before a byte reaches it.
 static Value *is_follower(Builder *builder, Value *lengths) {
-    Value *reached = NULL;
+    Value *reached = nullptr;
     for (int distance = 1; distance <= MOST_FOLLOWERS; distance++) {
         Value *reaches =
             apply_int(builder, "Greater", shifted(builder, lengths, -distance), distance);
@@ -140,7 +140,7 @@ static void append_spelling(Buffer *out, Span bytes) {
 }
 
 static Value *join_bytes(Builder *builder, Value *bytes) {
-    SCOPED_BUFFER Buffer tokens = {0}, spellings = {0}, skipped = {0};
+    SCOPED_BUFFER Buffer tokens = {}, spellings = {}, skipped = {};
     for (int byte = 0; byte < 256; byte++) {
         append_spelling(&tokens, (Span){&(char){(char)byte}, 1});
         buffer_printf(&spellings, "%d\t%d\n", FIRST_SPELLING + byte, byte);
@@ -156,29 +156,30 @@ static Value *join_bytes(Builder *builder, Value *bytes) {
                                  STRING_ATTR("byte_decoder", buffer_text(&spellings)),
                                  STRING_ATTR("all_special_ids", buffer_text(&skipped)),
                                  INT_ATTR("skip_special_tokens", 1)));
-    return node ? node->outputs[0] : NULL;
+    return node ? node->outputs[0] : nullptr;
 }
 
 // The strings are carried, since a scan of strings crashes some releases of ONNX Runtime.
 static void emit_row_body(Builder *body, TokenTable table, Value *ids) {
     const Declaration flag = {TYPE_BOOL, true, 0}, strings = {TYPE_STRING, true, 1, {DIM_UNKNOWN}};
-    Value *row = emit_input(body, NULL, &(Declaration){TYPE_INT64, true, 0});
-    Value *goes_on = emit_input(body, NULL, &flag), *before = emit_input(body, NULL, &strings);
+    Value *row = emit_input(body, nullptr, &(Declaration){TYPE_INT64, true, 0});
+    Value *goes_on = emit_input(body, nullptr, &flag),
+          *before = emit_input(body, nullptr, &strings);
     Value *bytes = expand_to_bytes(body, table, apply(body, "Gather", ids, row));
     Value *text = join_bytes(body, repair(body, bytes));
-    emit_output(body, apply(body, "Identity", goes_on, NULL), NULL, &flag);
-    emit_output(body, join(body, VALUES(before, text), 0), NULL, &strings);
+    emit_output(body, apply(body, "Identity", goes_on, nullptr), nullptr, &flag);
+    emit_output(body, join(body, VALUES(before, text), 0), nullptr, &strings);
 }
 
 Value *emit_detokenizer(Builder *builder, const Tokenizer *tokenizer, Value *ids) {
     if (builder->status == OK) builder->status = plain_bpe_check_decoding(tokenizer);
-    if (builder->status != OK) return NULL;
+    if (builder->status != OK) return nullptr;
     builder_fail(builder, model_set_opset(builder->graph->model, CONTRIB_DOMAIN, 1));
     builder->scope = "detokenizer";
     TokenTable table = emit_token_table(builder, tokenizer);
     Value *rows = size_of(builder, ids, 0);
     Value *always = emit_tensor(builder, &(Tensor){TYPE_BOOL, .data = &(bool){true}});
-    Value *none = emit_tensor(builder, &(Tensor){TYPE_STRING, 1, {0}});
+    Value *none = emit_tensor(builder, &(Tensor){TYPE_STRING, 1, {}});
     Builder body = builder_nest(builder, "detokenize_row");
     emit_row_body(&body, table, ids);
     builder_fail(builder, body.status);

@@ -12,7 +12,7 @@ typedef struct {
 } EncoderSizes;
 
 typedef struct {
-    Value *ids, *mask, *types; // [batch, sequence]; `types` may be NULL
+    Value *ids, *mask, *types; // [batch, sequence]; `types` may be nullptr
 } EncoderInputs;
 
 // ---- The config
@@ -63,7 +63,7 @@ static EncoderInputs declare_inputs(Builder *builder, EncoderBody *body, Task ta
     bool choices = task == TASK_MULTIPLE_CHOICE;
     AxisList axes =
         choices ? AXES(BATCH_AXIS, CHOICES_AXIS, SEQUENCE_AXIS) : AXES(BATCH_AXIS, SEQUENCE_AXIS);
-    Value *inputs[FIRST_OUTPUT_ROLE] = {0};
+    Value *inputs[FIRST_OUTPUT_ROLE] = {};
     for (Role role = 0; role < FIRST_OUTPUT_ROLE; role++) {
         if (role == ROLE_TOKEN_TYPE_IDS && body->layout->token_types != TOKEN_TYPES_INPUT) continue;
         inputs[role] = declare_input(builder, role, axes);
@@ -144,7 +144,7 @@ void build_encoder(Assembly *assembly, const EncoderLayout *layout, const cJSON 
                    Description *about) {
     Builder *builder = &assembly->builder;
     EncoderBody body = {.layout = layout};
-    EncoderSizes sizes = {0};
+    EncoderSizes sizes = {};
     builder_fail(builder, read_config(config, &sizes, &body));
     if (builder->status == OK)
         builder_fail(builder, choose_head(assembly, layout, config, &about->task));

@@ -38,9 +38,9 @@ typedef struct {
     TokenTypes token_types;
     // As in Family. Where it is given, positions count from the pad id, which is one less.
     Dim (*first_position)(const cJSON *config);
-    // Makes the mask that all layers share from the bool key mask. NULL to use that as it is.
+    // Makes the mask that all layers share from the bool key mask. nullptr to use that as it is.
     Value *(*attention_bias)(Assembly *assembly, Value *ids, Value *mask, Dim heads);
-    const char *pooler; // NULL where there is none
+    const char *pooler; // nullptr where there is none
     const PooledHead *classifier, *multiple_choice;
     const MaskedLmHead *masked_lm;
 } EncoderLayout;

@@ -10,12 +10,12 @@ static const Family *family_of(const cJSON *config) {
     const char *model_type = cJSON_GetStringValue(json_get(config, "model_type"));
     for (size_t i = 0; model_type && i < COUNT_OF(families); i++)
         if (str_equal(model_type, families[i]->model_type)) return families[i];
-    return NULL;
+    return nullptr;
 }
 
 Status family_find(const cJSON *config, const Family **family) {
     if ((*family = family_of(config))) return OK;
-    SCOPED_BUFFER Buffer known = {0};
+    SCOPED_BUFFER Buffer known = {};
     for (size_t i = 0; i < COUNT_OF(families); i++)
         TRY(buffer_printf(&known, "%s%s", i ? ", " : "", families[i]->model_type));
     const char *model_type = cJSON_GetStringValue(json_get(config, "model_type"));

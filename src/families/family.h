@@ -10,7 +10,7 @@ typedef struct {
     // Emits the graph. It takes the wanted task from `about`, and fills in the task, the label
     // count and the position limit.
     void (*build)(Assembly *assembly, const cJSON *config, Description *about);
-    // The row of the position table that the first token reads. NULL for row 0.
+    // The row of the position table that the first token reads. nullptr for row 0.
     Dim (*first_position)(const cJSON *config);
 } Family;
 

@@ -16,7 +16,7 @@ typedef struct {
 } Setting;
 
 #define SETTING(member, ...)                                                                       \
-    { #member, offsetof(GenerationSettings, member), sizeof DEFAULTS.member, __VA_ARGS__ }
+    {#member, offsetof(GenerationSettings, member), sizeof DEFAULTS.member, __VA_ARGS__}
 
 static const GenerationSettings DEFAULTS = {
     .max_length = SETTING_UNSET,
@@ -112,8 +112,9 @@ static Status read_number(const Setting *setting, const cJSON *value, double *nu
 
 static Status read_tokens(const Setting *setting, const cJSON *value, TokenSet *set) {
     bool list = cJSON_IsArray(value);
-    *set = (TokenSet){0};
-    for (const cJSON *item = list ? value->child : value; item; item = list ? item->next : NULL) {
+    *set = (TokenSet){};
+    for (const cJSON *item = list ? value->child : value; item;
+         item = list ? item->next : nullptr) {
         double id;
         TRY(read_number(setting, item, &id));
         if (set->count == MAX_END_TOKENS)
@@ -159,7 +160,7 @@ static bool does_nothing(const cJSON *value, double neutral) {
 static const Setting *find_setting(const char *name) {
     for (size_t i = 0; i < COUNT_OF(SETTINGS); i++)
         if (str_equal(name, SETTINGS[i].name)) return &SETTINGS[i];
-    return NULL;
+    return nullptr;
 }
 
 static int find_lacking(const char *name) {
@@ -189,7 +190,7 @@ static Status apply(GenerationSettings *settings, const char *name, const cJSON 
 }
 
 Status generation_parse(const char *config, GenerationSettings *settings) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     *settings = DEFAULTS;
     cJSON *document;
     TRY_IN(json_parse(&arena, span_of(config ? config : "{}"), &document),
@@ -206,8 +207,8 @@ Status generation_parse(const char *config, GenerationSettings *settings) {
 }
 
 Status generation_gather(Arena *arena, const cJSON *model_config, const char **config) {
-    SCOPED_BUFFER Buffer text = {0};
-    const cJSON *member = cJSON_IsObject(model_config) ? model_config->child : NULL;
+    SCOPED_BUFFER Buffer text = {};
+    const cJSON *member = cJSON_IsObject(model_config) ? model_config->child : nullptr;
     for (; member; member = member->next) {
         if (!is_setting(member->string) || cJSON_IsNull(member)) continue;
         char *value = cJSON_PrintUnformatted(member);
@@ -230,7 +231,7 @@ static Status parse_setting(Arena *arena, const char *value, cJSON **parsed) {
 }
 
 Status generation_set(GenerationSettings *settings, const char *name, const char *value) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     cJSON *parsed;
     TRY(parse_setting(&arena, value, &parsed));
     if (cJSON_IsNull(parsed) && str_equal(name, settings->unknown)) {
@@ -276,7 +277,7 @@ Status generation_choose(const char *config, SettingList choices, GenerationSett
 Status generation_merge(const char *config, SettingList choices, Buffer *merged) {
     GenerationSettings settings;
     TRY(generation_choose(config, choices, &settings));
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     cJSON *document, *parsed;
     TRY(json_parse(&arena, span_of(config ? config : "{}"), &document));
     for (size_t i = 0; i < choices.count; i++) {
@@ -306,7 +307,7 @@ const char *generation_difference(const GenerationSettings *a, const GenerationS
         if (memcmp((const char *)a + setting->offset, (const char *)&other + setting->offset,
                    setting->size) != 0)
             return setting->name;
-    return NULL;
+    return nullptr;
 }
 
 Status generation_start_token(const GenerationSettings *settings, int64_t *token) {

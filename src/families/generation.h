@@ -33,7 +33,7 @@ typedef struct {
     char unknown[64];
 } GenerationSettings;
 
-// The defaults, under the text of a generation_config.json, which may be NULL.
+// The defaults, under the text of a generation_config.json, which may be nullptr.
 Status generation_parse(const char *config, GenerationSettings *settings);
 
 // A generation_config.json from the settings that older checkpoints keep in config.json.
@@ -61,7 +61,7 @@ Status generation_choose(const char *config, SettingList choices, GenerationSett
 // Appends the generation_config.json that has the choices in it. Refuses as generation_choose does.
 Status generation_merge(const char *config, SettingList choices, Buffer *merged);
 
-// The name of a setting by which a search with `b` differs from one with `a`, or NULL.
+// The name of a setting by which a search with `b` differs from one with `a`, or nullptr.
 const char *generation_difference(const GenerationSettings *a, const GenerationSettings *b);
 
 // What a decoder starts from after an encoder.

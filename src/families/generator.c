@@ -29,7 +29,7 @@ Status generator_read_config(const cJSON *config, Generator *generator) {
 
 void generator_take_tables(Assembly *assembly, Generator *generator, bool with_head) {
     const char *holders[] = {generator->shared_words, generator->encoder_words,
-                             generator->decoder_words, generator->ties_head ? HEAD : NULL};
+                             generator->decoder_words, generator->ties_head ? HEAD : nullptr};
     const char *holder = generator->shared_words;
     for (size_t i = COUNT_OF(holders); i-- > 0;)
         if (has_module(assembly, holders[i])) holder = holders[i];
@@ -44,19 +44,19 @@ void generator_take_tables(Assembly *assembly, Generator *generator, bool with_h
     }
     if (with_head)
         generator->head_table =
-            tied_table(assembly, HEAD, generator->ties_head ? shared : NULL, width);
+            tied_table(assembly, HEAD, generator->ties_head ? shared : nullptr, width);
 }
 
 static Value *take_logits_bias(Assembly *assembly, const Generator *generator) {
     const char *name = generator->logits_bias;
-    const Weight *stored = name ? checkpoint_find(assembly->checkpoint, name) : NULL;
-    if (!stored || !generator->head_table) return NULL;
+    const Weight *stored = name ? checkpoint_find(assembly->checkpoint, name) : nullptr;
+    if (!stored || !generator->head_table) return nullptr;
     Dim count = generator->head_table->weight->dims[0];
     if (!type_is_float(stored->type) || weight_count(stored) != (size_t)count ||
         !weight_is_dense(stored)) {
         builder_fail(&assembly->builder,
                      fail(ERR_INVALID, "the weight %s needs one float for each token", name));
-        return NULL;
+        return nullptr;
     }
     Weight vector = weight_as_float32(weight_dense(stored->type, 1, &count, stored->data));
     return emit_weight(&assembly->builder, name, vector);
@@ -133,7 +133,7 @@ static Features classify(Assembly *assembly, const Generator *generator, Value *
     if (!generator->encoder.layers) {
         Features x = stack_decode(assembly, &generator->decoder, (DecoderInputs){ids, mask});
         Value *is_pad = apply(builder, "Equal", ids, emit_int(builder, generator->pad_id));
-        x = last_marked(builder, x, apply(builder, "Not", is_pad, NULL), mask);
+        x = last_marked(builder, x, apply(builder, "Not", is_pad, nullptr), mask);
         return project(assembly, x, generator->classifier, ANY_SIZE);
     }
     if (generator->start_id < 0 || generator->end_id < 0)
@@ -175,7 +175,7 @@ static void emit_writer(Assembly *assembly, const Generator *generator, const De
     }
     GenerationSettings settings;
     builder_fail(&assembly->builder,
-                 generation_choose(about->generation_config, (SettingList){0}, &settings));
+                 generation_choose(about->generation_config, (SettingList){}, &settings));
     emit_search_graph(assembly, generator, &settings);
 }
 

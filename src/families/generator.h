@@ -12,10 +12,10 @@ typedef struct {
     bool ties_head;
     bool embeds_with_decoder; // on the text shifted right; otherwise the encoder embeds alone
     bool scales_output;       // the head's input, by one over the root of the width
-    const char *logits_bias;  // the name of a [1, vocabulary] weight that may be there, or NULL
+    const char *logits_bias;  // the name of a [1, vocabulary] weight that may be there, or nullptr
 
     // The classifier reads the last token, or the last end token after an encoder.
-    const char *classifier_dense, *classifier; // the first may be NULL
+    const char *classifier_dense, *classifier; // the first may be nullptr
     int64_t pad_id, end_id, start_id;          // -1 where there is none
 
     Value *head_table; // set by generator_take_tables, like the stacks' word tables

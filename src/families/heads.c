@@ -96,7 +96,7 @@ static void emit_masked_lm(Assembly *assembly, const EncoderBody *body) {
 
     builder->scope = head->decoder;
     Value *table = tied_table(assembly, head->decoder,
-                              body->ties_embeddings ? body->word_table : NULL, x.width);
+                              body->ties_embeddings ? body->word_table : nullptr, x.width);
     const char *holder =
         find_weight(assembly, head->decoder, "bias") ? head->decoder : head->bias_holder;
     Value *bias =
@@ -116,7 +116,7 @@ static void emit_choices(Assembly *assembly, const EncoderBody *body) {
 
 void emit_head(Assembly *assembly, const EncoderBody *body, Description *about) {
     Builder *builder = &assembly->builder;
-    Features logits = {0};
+    Features logits = {};
     switch (about->task) {
     case TASK_TEXT_CLASSIFICATION:
         logits = pooled_logits(assembly, body->hidden, body->layout->classifier, ANY_SIZE);

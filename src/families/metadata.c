@@ -19,11 +19,11 @@ static const char *const score_activation_names[] = {
 };
 
 bool metadata_is_present(const Model *model) {
-    return model_metadata(model, FORMAT_KEY) != NULL;
+    return model_metadata(model, FORMAT_KEY) != nullptr;
 }
 
 bool metadata_has_tokenizer(const Model *model) {
-    return model_metadata(model, TOKENIZER_KEY) != NULL;
+    return model_metadata(model, TOKENIZER_KEY) != nullptr;
 }
 
 // ---- Writing. Members that have their default are left out.
@@ -98,7 +98,7 @@ Status metadata_append_description(Buffer *out, const Description *about) {
 }
 
 Status metadata_write(Model *model, const Description *about, const Tokenizer *tokenizer) {
-    SCOPED_BUFFER Buffer description = {0}, json = {0}, config = {0};
+    SCOPED_BUFFER Buffer description = {}, json = {}, config = {};
     TRY(metadata_append_description(&description, about));
     bool is_plain = about->form != FORM_SEARCH && !about->takes_text;
     TRY(model_set_metadata(model, FORMAT_KEY, span_of(is_plain ? FIRST_VERSION : LATEST_VERSION)));
@@ -184,7 +184,7 @@ Status metadata_read_tokenizer(Arena *arena, const Model *model, const Tokenizer
     const Span *json = model_metadata(model, TOKENIZER_KEY);
     const Span *config = model_metadata(model, TOKENIZER_CONFIG_KEY);
     if (!json) return fail(ERR_NOT_FOUND, "the file holds no tokenizer");
-    TRY_IN(tokenizer_parse(arena, *json, config ? *config : span_of(""), NULL, tokenizer), "%s",
+    TRY_IN(tokenizer_parse(arena, *json, config ? *config : span_of(""), nullptr, tokenizer), "%s",
            TOKENIZER_KEY);
     return OK;
 }

@@ -10,7 +10,7 @@ bool metadata_has_tokenizer(const Model *model);
 
 // The description as a JSON object.
 Status metadata_append_description(Buffer *out, const Description *about);
-// `tokenizer` may be NULL.
+// `tokenizer` may be nullptr.
 Status metadata_write(Model *model, const Description *about, const Tokenizer *tokenizer);
 
 // Refuses a later format than this release's.

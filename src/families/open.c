@@ -77,7 +77,7 @@ static Status start_opening(const char *name, const BundleOptions *options, Open
 }
 
 static Status finish_opening(Opening *opening, Status status, Bundle **bundle) {
-    *bundle = status == OK ? opening->bundle : NULL;
+    *bundle = status == OK ? opening->bundle : nullptr;
     if (status != OK) return bundle_free(opening->bundle), status;
     opening->bundle->model = opening->parts->model;
     opening->bundle->encoder = opening->parts->encoder;
@@ -95,10 +95,10 @@ static Status look_for_config(Opening *opening, Source *source) {
     return OK;
 }
 
-// Changes nothing if the source, which may be NULL, lacks the file.
+// Changes nothing if the source, which may be nullptr, lacks the file.
 static Status read_generation_config(Opening *opening, Source *source) {
     Description *about = &opening->bundle->about;
-    const char *path = NULL;
+    const char *path = nullptr;
     if (source && task_generates(about->task))
         TRY(source_optional_file(source, "generation_config.json", &path));
     if (!path) return OK;
@@ -120,7 +120,7 @@ static Status find_generation_config(Opening *opening, Source *first, Source *se
 // ---- ONNX models
 
 typedef struct {
-    Source *items[2]; // the model's folder and its parent; either may be NULL
+    Source *items[2]; // the model's folder and its parent; either may be nullptr
 } SideSources;
 
 static Status open_side_folders(Opening *opening, const char *folder, SideSources *sides) {
@@ -156,7 +156,7 @@ static Status describe_foreign(Opening *opening, const char *folder, SideSources
         return status;
     parts->side_status = status;
     TRY_ALLOC(parts->side_message = arena_string(opening->arena, error_message()));
-    opening->bundle->about = (Description){0};
+    opening->bundle->about = (Description){};
     describe_tensors(parts->model->graph, &opening->bundle->about);
     return OK;
 }
@@ -187,7 +187,7 @@ static Status open_onnx_file(Opening *opening, const char *path) {
     const char *folder = path_folder(opening->arena, path);
     TRY_ALLOC(folder);
     TRY(onnx_read_file(path, &opening->parts->model));
-    TRY_IN(describe_onnx(opening, folder, (SideSources){0}), "%s", opening->bundle->name);
+    TRY_IN(describe_onnx(opening, folder, (SideSources){}), "%s", opening->bundle->name);
     return OK;
 }
 
@@ -217,7 +217,7 @@ static Status look_for_onnx(Opening *opening, Source *source) {
                                         "decoder_model_merged.onnx",
                                         "onnx/decoder_model_merged.onnx"};
     struct BundleParts *parts = opening->parts;
-    const char *path, *name = NULL;
+    const char *path, *name = nullptr;
     TRY(source_any_file(source, names, COUNT_OF(names), &path));
     for (size_t i = 0; path && i < COUNT_OF(names); i++) {
         const char *own_path = path_join(opening->arena, "", names[i]);
@@ -239,9 +239,9 @@ static Status look_for_onnx(Opening *opening, Source *source) {
     const char *folder = path_folder(opening->arena, path);
     TRY_ALLOC(folder);
     bool is_local = path_is_folder(opening->bundle->name);
-    TRY_IN(
-        describe_onnx(opening, is_local ? folder : NULL, (SideSources){{is_local ? NULL : source}}),
-        "%s", opening->bundle->name);
+    TRY_IN(describe_onnx(opening, is_local ? folder : nullptr,
+                         (SideSources){{is_local ? nullptr : source}}),
+           "%s", opening->bundle->name);
     // Users edit a folder's settings, and every other tool obeys that file.
     return read_generation_config(opening, source);
 }
@@ -275,7 +275,7 @@ static Status build_model(Opening *opening, const Family *family, const Checkpoi
 
     // The pooler is a part of pretraining that a sentence model leaves untrained.
     graph_keep_outputs(parts->model->graph, (const bool[]){true, false});
-    about->tensors[ROLE_POOLER_OUTPUT] = NULL;
+    about->tensors[ROLE_POOLER_OUTPUT] = nullptr;
     TRY(append_pooling(parts->model, &parts->sentence, about));
     return prune_model(parts->model);
 }
@@ -317,8 +317,8 @@ static Status open_from_source(Opening *opening, Source *source) {
         TRY(json_string(opening->parts->config, "model_type", &opening->bundle->about.model_type));
         return opening->options.tokenizer_only ? OK : build_without_weights(opening);
     }
-    const Family *family = NULL;
-    const Checkpoint *checkpoint = NULL;
+    const Family *family = nullptr;
+    const Checkpoint *checkpoint = nullptr;
     Status status = find_checkpoint(opening, &family, &checkpoint);
     if (status == OK) {
         use_checkpoint_tokenizer(opening);
@@ -357,7 +357,7 @@ static Status open_named(Opening *opening, const char *name) {
 }
 
 Status bundle_open(const char *name, const BundleOptions *options, Bundle **bundle) {
-    Opening opening = {0};
+    Opening opening = {};
     Status status = start_opening(name, options, &opening);
     if (status == OK) status = open_named(&opening, name);
     return finish_opening(&opening, status, bundle);
@@ -365,9 +365,9 @@ Status bundle_open(const char *name, const BundleOptions *options, Bundle **bund
 
 Status bundle_open_bytes(Span bytes, const char *folder, const BundleOptions *options,
                          Bundle **bundle) {
-    Opening opening = {0};
+    Opening opening = {};
     Status status = start_opening("the model", options, &opening);
     if (status == OK) status = onnx_read_bytes(bytes, folder, &opening.parts->model);
-    if (status == OK) status = describe_onnx(&opening, folder, (SideSources){0});
+    if (status == OK) status = describe_onnx(&opening, folder, (SideSources){});
     return finish_opening(&opening, status, bundle);
 }

@@ -12,9 +12,9 @@ enum { MAX_TOKENIZER_SOURCES = 3 };
 struct BundleParts {
     Arena arena;
     Model *model, *encoder;
-    const Family *family; // these two are NULL unless it was built from a checkpoint
+    const Family *family; // these two are nullptr unless it was built from a checkpoint
     const Checkpoint *checkpoint;
-    const cJSON *config;    // NULL for a file of sard's, and for a foreign one without
+    const cJSON *config;    // nullptr for a file of sard's, and for a foreign one without
     SentenceModel sentence; // its modules are in a checkpoint's graph, but not in a foreign one
 
     // The tokenizer comes from the first of these that has one: the file, the sources, the

@@ -51,12 +51,12 @@ static Value *pool(Builder *builder, Tokens tokens, PoolingMode mode) {
         mode == POOL_WEIGHTED_MEAN ? position_weights(builder, tokens.mask) : tokens.mask;
     Value *sum = weighted_sum(builder, tokens, weights);
     Value *total = total_weight(builder, weights);
-    if (mode == POOL_MEAN_SQRT) total = apply(builder, "Sqrt", total, NULL);
+    if (mode == POOL_MEAN_SQRT) total = apply(builder, "Sqrt", total, nullptr);
     return apply(builder, "Div", sum, total);
 }
 
 static Features emit_pooling(Builder *builder, Tokens tokens, const SentenceModule *module) {
-    Value *parts[POOL_COUNT] = {0};
+    Value *parts[POOL_COUNT] = {};
     size_t count = module->mode_count;
     for (size_t i = 0; i < count; i++) parts[i] = pool(builder, tokens, module->modes[i]);
     Value *joined =
@@ -126,7 +126,7 @@ Status append_pooling(Model *model, const SentenceModel *sentence, Description *
     Assembly assembly = {.builder = {.graph = model->graph, .scope = "Pooling"}};
     Tokens tokens = find_tokens(&assembly.builder, about);
     const SentenceModule *modules = sentence->module_count ? sentence->modules : &mean;
-    Features x = {0};
+    Features x = {};
     for (size_t i = 0; i < MAX(sentence->module_count, 1); i++)
         x = emit_module(&assembly, tokens, x, &modules[i]);
     declare_output(&assembly.builder, ROLE_SENTENCE_EMBEDDING, x.value,

@@ -26,7 +26,7 @@ static Value *list_buckets(Builder *builder, DistanceBuckets buckets) {
                                    "%zu distance buckets cannot cover a distance "
                                    "of %zu",
                                    buckets.count, buckets.max_distance));
-        return NULL;
+        return nullptr;
     }
     SCOPED(mem_release) int64_t *list = mem_alloc(count, sizeof *list);
     if (!list) builder_fail(builder, ERR_MEMORY);

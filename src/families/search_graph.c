@@ -62,11 +62,11 @@ static Value *never(Builder *builder) {
     return emit_float(builder, -INFINITY);
 }
 
-// Returns the scores, and their columns through `columns` unless that is NULL.
+// Returns the scores, and their columns through `columns` unless that is nullptr.
 static Value *top_in_rows(Builder *builder, Value *scores, Value *count, Value **columns) {
     Node *node = emit_node(builder, "", "TopK", VALUES(scores, count), 2, NO_ATTRS);
-    if (columns) *columns = node ? node->outputs[1] : NULL;
-    return node ? node->outputs[0] : NULL;
+    if (columns) *columns = node ? node->outputs[1] : nullptr;
+    return node ? node->outputs[0] : nullptr;
 }
 
 static Value *flatten(Builder *builder, Value *x) {
@@ -150,12 +150,12 @@ static void keep_ended(const Search *search, Extensions best, Value **next) {
     Builder *builder = search->builder;
     Value *const *state = search->state, *one = vector_of(builder, 1),
                  *zero = vector_of(builder, 0);
-    Value *counts = apply(builder, "And", best.ends, apply(builder, "Not", state[DONE], NULL));
+    Value *counts = apply(builder, "And", best.ends, apply(builder, "Not", state[DONE], nullptr));
     Value *offers = penalised(search, best.scores, search->length);
     offers = choose(builder, counts, offers, never(builder));
     offers = emit(builder, "Slice", VALUES(offers, zero, search->beams, one), NO_ATTRS);
     Value *all = join(builder, VALUES(state[ENDED_SCORES], offers), 1), *column;
-    next[ENDED_SCORES] = top_in_rows(builder, all, search->beams, NULL);
+    next[ENDED_SCORES] = top_in_rows(builder, all, search->beams, nullptr);
 
     Value *offer = top_in_rows(builder, offers, one, &column);
     Value *wins =
@@ -197,7 +197,7 @@ static Value *is_done(const Search *search, Value *const *next) {
         settings->early_stopping == EARLY_STOPPING_NEVER && settings->length_penalty > 0;
     Value *hope = penalised(search, slice_axis(builder, next[SCORES], 1, 0, 1),
                             may_grow ? search->most_new : search->length);
-    Value *hopeless = apply(builder, "Not", apply(builder, "Greater", hope, worst), NULL);
+    Value *hopeless = apply(builder, "Not", apply(builder, "Greater", hope, worst), nullptr);
     return apply(builder, "Or", search->state[DONE], apply(builder, "Or", full, hopeless));
 }
 
@@ -211,11 +211,11 @@ static Declaration carried(size_t index) {
 static void emit_body(Search *search, Value **next) {
     Builder *builder = search->builder;
     const Stack *decoder = &search->generator->decoder;
-    search->iteration = emit_input(builder, NULL, &(Declaration){TYPE_INT64, true, 0});
-    emit_input(builder, NULL, &(Declaration){TYPE_BOOL, true, 0});
+    search->iteration = emit_input(builder, nullptr, &(Declaration){TYPE_INT64, true, 0});
+    emit_input(builder, nullptr, &(Declaration){TYPE_BOOL, true, 0});
     for (size_t i = 0; i < search->state_count; i++) {
         Declaration declared = carried(i);
-        search->state[i] = emit_input(builder, NULL, &declared);
+        search->state[i] = emit_input(builder, nullptr, &declared);
     }
     search->length = apply_int(builder, "Add", search->iteration, 1);
     search->is_last = apply(builder, "Equal", search->length, search->most_new);
@@ -234,14 +234,14 @@ static void emit_body(Search *search, Value **next) {
         presents[2 * i] = apply(builder, "Gather", cache[i].key, parents);
         presents[2 * i + 1] = apply(builder, "Gather", cache[i].value, parents);
     }
-    Value *open = cast_to(builder, apply(builder, "Not", next[DONE], NULL), TYPE_INT64);
+    Value *open = cast_to(builder, apply(builder, "Not", next[DONE], nullptr), TYPE_INT64);
     Value *open_count = emit(builder, "ReduceSum", VALUES(open, emit_ints(builder, INTS(0, 1))),
                              ATTRS(INT_ATTR("keepdims", 0)));
-    emit_output(builder, cast_to(builder, open_count, TYPE_BOOL), NULL,
+    emit_output(builder, cast_to(builder, open_count, TYPE_BOOL), nullptr,
                 &(Declaration){TYPE_BOOL, true, 0});
     for (size_t i = 0; i < search->state_count; i++) {
         Declaration declared = carried(i);
-        emit_output(builder, next[i], NULL, &declared);
+        emit_output(builder, next[i], nullptr, &declared);
     }
 }
 
@@ -253,15 +253,15 @@ static Value *declare_search_inputs(Search *search) {
     const Generator *generator = search->generator;
     Value *ids = declare_input(builder, ROLE_INPUT_IDS, AXES(BATCH_AXIS, SEQUENCE_AXIS));
     Value *mask = declare_input(builder, ROLE_ATTENTION_MASK, AXES(BATCH_AXIS, SEQUENCE_AXIS));
-    Value *beams = declare_typed_input(builder, "num_beams", TYPE_INT64, (AxisList){0});
-    Value *max_length = declare_typed_input(builder, "max_length", TYPE_INT64, (AxisList){0});
+    Value *beams = declare_typed_input(builder, "num_beams", TYPE_INT64, (AxisList){});
+    Value *max_length = declare_typed_input(builder, "max_length", TYPE_INT64, (AxisList){});
     search->prompts = leading_sizes(builder, ids, 1);
     search->beams = insert_axes(builder, beams, INTS(0));
     search->is_greedy = apply_int(builder, "Equal", beams, 1);
     Value *history;
     if (generator->encoder.layers) {
         Value *first =
-            declare_typed_input(builder, "decoder_start_token_id", TYPE_INT64, (AxisList){0});
+            declare_typed_input(builder, "decoder_start_token_id", TYPE_INT64, (AxisList){});
         history = search->start =
             filled(builder, first, VALUES(search->prompts, vector_of(builder, 1)));
         Features states = stack_encode(search->assembly, &generator->encoder, ids, mask);
@@ -290,7 +290,8 @@ static void start_state(const Search *search, Value *history, Value **state) {
     state[BEST_LENGTH] = filled(builder, zero, VALUES(prompts, one));
     state[DONE] = cast_to(builder, state[BEST_LENGTH], TYPE_BOOL);
     Value *rest = emit_ints(builder, INTS((Dim)decoder->heads, 0, (Dim)decoder->head_size));
-    Value *empty = apply(builder, "ConstantOfShape", join(builder, VALUES(prompts, rest), 0), NULL);
+    Value *empty =
+        apply(builder, "ConstantOfShape", join(builder, VALUES(prompts, rest), 0), nullptr);
     for (size_t i = STATE_COUNT; i < search->state_count; i++) state[i] = empty;
 }
 

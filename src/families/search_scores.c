@@ -87,7 +87,7 @@ static Value *forbid_tokens(Builder *builder, const ScoreRules *rules, Value *sc
         lists[count++] = early_end_tokens(builder, rules);
     if (count == 0) return scores;
     Value *tokens = join(builder, (ValueList){lists, count}, 1);
-    Value *shape = apply(builder, "Shape", tokens, NULL);
+    Value *shape = apply(builder, "Shape", tokens, nullptr);
     return scatter(builder, scores, tokens,
                    apply(builder, "Expand", emit_float(builder, -INFINITY), shape));
 }
@@ -104,7 +104,7 @@ static Value *force_tokens(Builder *builder, const ScoreRules *rules, Value *now
 
 Value *emit_constrained_scores(Builder *builder, const ScoreRules *rules, Value *scores) {
     const GenerationSettings *settings = rules->settings;
-    Value *shape = apply(builder, "Shape", slice_axis(builder, rules->history, 1, 0, 1), NULL);
+    Value *shape = apply(builder, "Shape", slice_axis(builder, rules->history, 1, 0, 1), nullptr);
     Value *spare = apply(builder, "Expand", emit_float(builder, -INFINITY), shape);
     scores = join(builder, VALUES(scores, spare), 1);
     if (settings->repetition_penalty != 1) scores = penalise_repeats(builder, rules, scores);

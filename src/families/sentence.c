@@ -85,7 +85,7 @@ static Status read_transformer_settings(const cJSON *config, Description *about)
 }
 
 static Status read_model_settings(Arena *arena, const cJSON *settings, Description *about) {
-    const char *activation = NULL;
+    const char *activation = nullptr;
     TRY(json_string(settings, "activation_fn", &activation));
     if (activation) about->score_activation = score_activation_of(activation);
     TRY(describe_prompts(arena, json_get(settings, "prompts"), about));

@@ -20,12 +20,14 @@ typedef enum {
     POOL_COUNT,
 } PoolingMode;
 
-extern const struct PoolingName { const char *mode, *flag; } pooling_names[POOL_COUNT];
+extern const struct PoolingName {
+    const char *mode, *flag;
+} pooling_names[POOL_COUNT];
 
 typedef struct {
     ModuleKind kind;
-    const cJSON *config;       // may be NULL
-    const Checkpoint *weights; // NULL for a kind that has none
+    const cJSON *config;       // may be nullptr
+    const Checkpoint *weights; // nullptr for a kind that has none
     PoolingMode modes[POOL_COUNT];
     size_t mode_count;
 } SentenceModule;
@@ -33,7 +35,7 @@ typedef struct {
 // Zeroed is a model with no modules.json.
 typedef struct {
     const cJSON *listing;  // modules.json
-    const cJSON *settings; // config_sentence_transformers.json; may be NULL
+    const cJSON *settings; // config_sentence_transformers.json; may be nullptr
     Source *source;
     Source *transformer; // where its config, weights and tokenizer are
     SentenceModule *modules;

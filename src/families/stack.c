@@ -29,7 +29,7 @@ Status stack_check(Stack *stack) {
 
 size_t stack_position_limit(Assembly *assembly, const Stack *stack) {
     const Weight *table =
-        stack->position_table ? find_weight(assembly, stack->position_table, "weight") : NULL;
+        stack->position_table ? find_weight(assembly, stack->position_table, "weight") : nullptr;
     return table && table->rank ? (size_t)MAX(table->dims[0] - stack->first_position, 0) : 0;
 }
 
@@ -93,8 +93,12 @@ static Features attend_to_self(const Pass *pass, Features x, KeysAndValues *cach
     Builder *builder = &pass->assembly->builder;
     const AttentionNames *names = &pass->stack->self;
     Features normal = before_sublayer(pass, x, names->norm);
-    Value *inputs[] = {
-        NULL, NULL, NULL, pass->mask, cache ? cache->key : NULL, cache ? cache->value : NULL};
+    Value *inputs[] = {nullptr,
+                       nullptr,
+                       nullptr,
+                       pass->mask,
+                       cache ? cache->key : nullptr,
+                       cache ? cache->value : nullptr};
     for (int which = QUERY; which <= VALUE; which++)
         inputs[which] = project_heads(pass, normal, names, which);
     builder->scope = pass->layer;
@@ -104,7 +108,7 @@ static Features attend_to_self(const Pass *pass, Features x, KeysAndValues *cach
                   ATTRS(INT_ATTR("q_num_heads", heads), INT_ATTR("kv_num_heads", heads)));
     set_scale(pass, node);
     if (node && cache) *cache = (KeysAndValues){node->outputs[1], node->outputs[2]};
-    Features y = project_output(pass, node ? node->outputs[0] : NULL, names);
+    Features y = project_output(pass, node ? node->outputs[0] : nullptr, names);
     return after_sublayer(pass, y, x, names->norm);
 }
 
@@ -134,7 +138,7 @@ static Features attend_to_source(const Pass *pass, Features x, KeysAndValues sou
     query = split_heads(builder, query, shapes.queries);
     Value *heads = emit(builder, "Attention",
                         VALUES(query, source.key, source.value, pass->source_mask), NO_ATTRS);
-    set_scale(pass, heads ? heads->producer : NULL);
+    set_scale(pass, heads ? heads->producer : nullptr);
     heads = apply(builder, "Reshape", transpose(builder, heads, INTS(0, 2, 1, 3)), shapes.rows);
     return after_sublayer(pass, project_output(pass, heads, names), x, names->norm);
 }
@@ -197,7 +201,7 @@ Features stack_encode(Assembly *assembly, const Stack *stack, Value *ids, Value 
     Features x = embed(assembly, stack, ids, positions);
     for (size_t i = 0; i < stack->layers; i++) {
         enter_layer(&pass, i);
-        x = feed_forward(&pass, attend_to_self(&pass, x, NULL));
+        x = feed_forward(&pass, attend_to_self(&pass, x, nullptr));
     }
     return normalize(assembly, stack, x, stack->final_norm);
 }
@@ -219,7 +223,7 @@ KeysAndValues *stack_project_source(Assembly *assembly, const Stack *stack, Feat
 
 static Value *causal_mask(Builder *builder, Value *queries, Value *keys, Value *padding) {
     Value *later = apply(builder, "Greater", keys, insert_axes(builder, queries, INTS(1)));
-    Value *visible = insert_axes(builder, apply(builder, "Not", later, NULL), INTS(0, 1));
+    Value *visible = insert_axes(builder, apply(builder, "Not", later, nullptr), INTS(0, 1));
     return padding ? apply(builder, "And", visible, key_mask(builder, padding)) : visible;
 }
 
@@ -234,7 +238,7 @@ Features stack_decode(Assembly *assembly, const Stack *stack, DecoderInputs inpu
     Value *keys = count_to(builder, apply(builder, "Add", past, count));
     Value *mask = causal_mask(builder, queries, keys, inputs.mask);
     Pass pass = {assembly, stack, score_bias(assembly, stack, mask, queries, keys)};
-    SourceShapes shapes = {0};
+    SourceShapes shapes = {};
     if (inputs.source) {
         pass.source_mask = key_mask(builder, inputs.source_mask);
         shapes = source_shapes(builder, stack, inputs);
@@ -242,7 +246,7 @@ Features stack_decode(Assembly *assembly, const Stack *stack, DecoderInputs inpu
     Features x = embed(assembly, stack, inputs.ids, inputs.positions ? inputs.positions : queries);
     for (size_t i = 0; i < stack->layers; i++) {
         enter_layer(&pass, i);
-        x = attend_to_self(&pass, x, inputs.cache ? &inputs.cache[i] : NULL);
+        x = attend_to_self(&pass, x, inputs.cache ? &inputs.cache[i] : nullptr);
         if (inputs.source) x = attend_to_source(&pass, x, inputs.source[i], shapes);
         x = feed_forward(&pass, x);
     }

@@ -10,7 +10,7 @@ typedef struct {
 
 typedef struct {
     const char *norm, *widen, *narrow;
-    const char *gate; // multiplies the activation; may be NULL
+    const char *gate; // multiplies the activation; may be nullptr
 } FeedForwardNames;
 
 typedef enum {
@@ -19,7 +19,7 @@ typedef enum {
     PROJECTION_CONV1D, // stored as [in, out]
 } ProjectionKind;
 
-// Modules that a stack lacks are NULL.
+// Modules that a stack lacks are nullptr.
 typedef struct {
     size_t layers, width, inner_width, heads, head_size;
     Activation activation;
@@ -48,9 +48,9 @@ typedef struct {
 
 typedef struct {
     Value *ids;
-    Value *mask;      // over the past and the new tokens; NULL when none is padding
-    Value *positions; // NULL to count on from the past
-    // Per layer; NULL for none. The presents replace the pasts.
+    Value *mask;      // over the past and the new tokens; nullptr when none is padding
+    Value *positions; // nullptr to count on from the past
+    // Per layer; nullptr for none. The presents replace the pasts.
     KeysAndValues *cache;
     // Per layer, for cross-attention. Its batch may be smaller: then each source serves as many
     // consecutive rows.
@@ -64,9 +64,9 @@ Status stack_check(Stack *stack);
 size_t stack_position_limit(Assembly *assembly, const Stack *stack);
 
 Features stack_encode(Assembly *assembly, const Stack *stack, Value *ids, Value *mask);
-// What each layer of a decoder attends to, in an array in the model's arena. NULL on failure.
+// What each layer of a decoder attends to, in an array in the model's arena. nullptr on failure.
 KeysAndValues *stack_project_source(Assembly *assembly, const Stack *stack, Features source);
 Features stack_decode(Assembly *assembly, const Stack *stack, DecoderInputs inputs);
 
-// A zeroed array of one entry per layer in the model's arena. NULL on failure.
+// A zeroed array of one entry per layer in the model's arena. nullptr on failure.
 KeysAndValues *stack_new_cache(Builder *builder, const Stack *stack);

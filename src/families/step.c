@@ -87,7 +87,7 @@ static void give_caches(const Step *step, Builder *branch, bool empties_self) {
         if (empties_self && slot_kind(step, slot) == SELF)
             value = slice_axis(
                 branch, step->takes_any_first_past ? step->caches[SOURCE]->key : value, 2, 0, 0);
-        emit_output(branch, value, NULL, &(Declaration){TYPE_FLOAT32, true, RANK_UNKNOWN});
+        emit_output(branch, value, nullptr, &(Declaration){TYPE_FLOAT32, true, RANK_UNKNOWN});
     }
 }
 
@@ -127,7 +127,7 @@ static void emit_decoder_after_encoder(Assembly *assembly, const Generator *gene
     step.takes_any_first_past = !encodes && (decoder->heads != generator->encoder.heads ||
                                              decoder->head_size != decoder->width / decoder->heads);
     AxisList source_axes = AXES(BATCH_AXIS, SOURCE_AXIS), axes = AXES(BATCH_AXIS, TARGET_AXIS);
-    DecoderInputs inputs = {0};
+    DecoderInputs inputs = {};
     Value *given;
     if (encodes) {
         given = declare_input(builder, ROLE_INPUT_IDS, source_axes);

@@ -26,7 +26,7 @@ static FeedForwardNames feed_forward_at(Assembly *assembly, int place, bool gate
         .norm = assembly_name(assembly, "layer.%d.layer_norm", place),
         .widen = submodule(assembly, dense, gated ? "wi_0" : "wi"),
         .narrow = submodule(assembly, dense, "wo"),
-        .gate = gated ? submodule(assembly, dense, "wi_1") : NULL,
+        .gate = gated ? submodule(assembly, dense, "wi_1") : nullptr,
     };
 }
 

@@ -42,7 +42,7 @@ Status task_from_name(const char *name, Task *task) {
     for (*task = TASK_UNKNOWN; *task < TASK_COUNT; (*task)++)
         if (task_is_called(*task, name)) return OK;
     *task = TASK_UNKNOWN;
-    SCOPED_BUFFER Buffer known = {0};
+    SCOPED_BUFFER Buffer known = {};
     for (Task each = TASK_UNKNOWN + 1; each < TASK_COUNT; each++)
         TRY(buffer_printf(&known, "%s%s", known.size ? ", " : "", tasks[each].name));
     return fail(ERR_ARGUMENT, "unknown task \"%s\"; the tasks are %s", name, buffer_text(&known));

@@ -100,7 +100,7 @@ static Status add_to_search(Builder *builder, const Tokenizer *tokenizer,
     if (has_source) layout = token_rows_of(tokenizer, about->position_limit);
     layout.pads_left = !has_source;
     Tokenized rows = emit_tokenizer(builder, tokenizer, declare_texts(builder), layout);
-    Value *new_count = declare_typed_input(builder, "num_tokens", TYPE_INT64, (AxisList){0});
+    Value *new_count = declare_typed_input(builder, "num_tokens", TYPE_INT64, (AxisList){});
     Value *width = has_source ? emit_int(builder, 1) : size_of(builder, rows.ids, 1);
     Value *given[5] = {rows.ids, rows.mask, emit_int(builder, settings.num_beams)};
     given[3] = apply(builder, "Add", width, new_count);
@@ -131,6 +131,6 @@ Status add_text_ends(Model *model, const Tokenizer *tokenizer, size_t max_length
     TRY(about->form == FORM_SEARCH ? add_to_search(&builder, tokenizer, about)
                                    : add_to_model(&builder, tokenizer, max_length, about));
     about->takes_text = true;
-    about->tensors[ROLE_INPUT_IDS] = about->tensors[ROLE_ATTENTION_MASK] = NULL;
+    about->tensors[ROLE_INPUT_IDS] = about->tensors[ROLE_ATTENTION_MASK] = nullptr;
     return OK;
 }

@@ -58,7 +58,7 @@ static Value *replace_all(Builder *builder, Value *texts, Buffer *pattern, const
     buffer_clear(pattern);
     Node *node = emit_node(builder, CONTRIB_DOMAIN, "StringRegexReplace", VALUES(texts, from, to),
                            1, NO_ATTRS);
-    return node ? node->outputs[0] : NULL;
+    return node ? node->outputs[0] : nullptr;
 }
 
 static void append_literal(Buffer *pattern, Span text) {
@@ -71,7 +71,7 @@ static void append_literal(Buffer *pattern, Span text) {
 static Value *mark_token(Builder *builder, Value *texts, WholeToken token, char code) {
     char marked[] = MARKER "?" MARKER;
     marked[strlen(MARKER)] = code;
-    SCOPED_BUFFER Buffer pattern = {0};
+    SCOPED_BUFFER Buffer pattern = {};
     append_literal(&pattern, token.content);
     if (token.rstrip) buffer_printf(&pattern, "[%s]*", WHITE_SPACE);
     texts = replace_all(builder, texts, &pattern, marked);
@@ -90,7 +90,7 @@ static Value *mark_added(Builder *builder, const BpeRules *rules, Value *texts) 
     if (own < count) {
         texts = mark_token(builder, texts, rules->added.items[own], CODES[own]);
     } else {
-        SCOPED_BUFFER Buffer pattern = {0};
+        SCOPED_BUFFER Buffer pattern = {};
         append_literal(&pattern, span_of(MARKER));
         texts = replace_all(builder, texts, &pattern, "<|" MARKER MARKER "endoftext|>");
     }
@@ -177,22 +177,22 @@ static Tokenized close_gaps(Builder *builder, Tokenized rows, TokenRows layout) 
 }
 
 static Tokenized cut_words(Builder *builder, const Tokenizer *tokenizer, Value *texts) {
-    SCOPED_BUFFER Buffer vocabulary = {0}, merges = {0};
+    SCOPED_BUFFER Buffer vocabulary = {}, merges = {};
     if (builder->status == OK) builder->status = plain_bpe_write(tokenizer, &vocabulary, &merges);
     Node *node = emit_node(builder, CONTRIB_DOMAIN, "GPT2Tokenizer", VALUES(texts), 2,
                            ATTRS(STRING_ATTR("vocab", buffer_text(&vocabulary)),
                                  STRING_ATTR("merges", buffer_text(&merges)),
                                  INT_ATTR("padding_length", -1)));
-    return node ? (Tokenized){node->outputs[0], node->outputs[1]} : (Tokenized){0};
+    return node ? (Tokenized){node->outputs[0], node->outputs[1]} : (Tokenized){};
 }
 
 Tokenized emit_tokenizer(Builder *builder, const Tokenizer *tokenizer, Value *texts,
                          TokenRows layout) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     BpeRules rules;
     if (builder->status == OK) builder->status = plain_bpe_rules(&arena, tokenizer, &rules);
     if (builder->status == OK) builder->status = check_added(&rules);
-    if (builder->status != OK) return (Tokenized){0};
+    if (builder->status != OK) return (Tokenized){};
     builder_fail(builder, model_set_opset(builder->graph->model, CONTRIB_DOMAIN, 1));
     builder->scope = "tokenizer";
 

@@ -13,12 +13,14 @@
     X(zip_name_locate) X(zip_stat_index) X(zip_fopen_index) X(zip_fread) X(zip_fclose)
 // clang-format on
 
-static struct { ZIP_FUNCTIONS(LIBRARY_MEMBER) } libzip;
+static struct {
+    ZIP_FUNCTIONS(LIBRARY_MEMBER)
+} libzip;
 
 static Library library = {
     .title = "zip",
-    .files = (const char *const[]){"libzip.so.5", "libzip.so.4", NULL},
-    .names = (const char *const[]){ZIP_FUNCTIONS(LIBRARY_NAME) NULL},
+    .files = (const char *const[]){"libzip.so.5", "libzip.so.4", nullptr},
+    .names = (const char *const[]){ZIP_FUNCTIONS(LIBRARY_NAME) nullptr},
     .functions = &libzip,
 };
 
@@ -58,7 +60,7 @@ static zip_int64_t serve(void *context, void *data, zip_uint64_t size, zip_sourc
         return sizeof(int[2]);
     case ZIP_SOURCE_SEEK: {
         zip_int64_t position = libzip.zip_source_seek_compute_offset(
-            archive->position, archive->contents.size, data, size, NULL);
+            archive->position, archive->contents.size, data, size, nullptr);
         if (position >= 0) archive->position = (size_t)position;
         return MIN(position, 0);
     }
@@ -86,10 +88,10 @@ Status archive_open(Arena *arena, Span contents, ZipArchive **opened) {
     ZipArchive *archive = arena_new(arena, ZipArchive, 1);
     TRY_ALLOC(archive);
     *archive = (ZipArchive){.contents = contents, .packed_bytes_left = contents.size};
-    zip_source_t *source = libzip.zip_source_function_create(serve, archive, NULL);
+    zip_source_t *source = libzip.zip_source_function_create(serve, archive, nullptr);
     if (!source) return fail(ERR_MEMORY, "out of memory");
     errno = 0;
-    if (!(archive->zip = libzip.zip_open_from_source(source, ZIP_RDONLY, NULL))) {
+    if (!(archive->zip = libzip.zip_open_from_source(source, ZIP_RDONLY, nullptr))) {
         libzip.zip_source_free(source);
         return refuse("the zip archive is damaged or cut short");
     }

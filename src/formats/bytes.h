@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/util.h"
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files' numbers are used where they lie");
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files' numbers are used where they lie");
 
 // For a literal, which may hold NUL.
 #define MAGIC(literal) ((Span){literal, sizeof(literal) - 1})

@@ -50,8 +50,8 @@ static Status read_weights(Span contents, WeightList *list) {
 
 // The shards decide which weights exist, since an index may also list aliases that none holds.
 static Status read_shards(const char *index_path, Span text, Source *source, WeightList *list) {
-    SCOPED_ARENA Arena scratch = {0};
-    SCOPED_MAP Map seen = {0};
+    SCOPED_ARENA Arena scratch = {};
+    SCOPED_MAP Map seen = {};
     cJSON *index, *entry;
     const char *folder = path_folder(&scratch, index_path);
     TRY_ALLOC(folder);
@@ -113,7 +113,7 @@ static Status read_file(const char *path, Span contents, Source *source, WeightL
     if (!source) {
         const char *folder = path_folder(list->arena, path);
         TRY_ALLOC(folder);
-        TRY(source_open(list->arena, folder, (SourceOptions){0}, &source));
+        TRY(source_open(list->arena, folder, (SourceOptions){}, &source));
     }
     return read_shards(path, contents, source, list);
 }
@@ -142,13 +142,13 @@ Status checkpoint_open(Arena *arena, Source *source, const Checkpoint **checkpoi
 }
 
 Status checkpoint_open_file(Arena *arena, const char *path, const Checkpoint **checkpoint) {
-    return open_path(arena, path, NULL, checkpoint);
+    return open_path(arena, path, nullptr, checkpoint);
 }
 
 const Weight *checkpoint_find(const Checkpoint *checkpoint, const char *name) {
     const NamedWeight *found = bsearch(&(NamedWeight){.name = name}, checkpoint->weights,
                                        checkpoint->count, sizeof *found, by_name);
-    return found ? &found->weight : NULL;
+    return found ? &found->weight : nullptr;
 }
 
 size_t checkpoint_count(const Checkpoint *checkpoint) {

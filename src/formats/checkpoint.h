@@ -21,7 +21,7 @@ Status checkpoint_open(Arena *arena, Source *source, const Checkpoint **checkpoi
 // One file of any of those kinds, told by its contents; or an index, with its shards beside it.
 Status checkpoint_open_file(Arena *arena, const char *path, const Checkpoint **checkpoint);
 
-// NULL when there is no weight of exactly that name.
+// nullptr when there is no weight of exactly that name.
 const Weight *checkpoint_find(const Checkpoint *checkpoint, const char *name);
 
 // The weights, sorted by name.

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 static Status load(Library *library) {
-    void *handle = NULL;
+    void *handle = nullptr;
 #ifdef SARD_IN_WHEEL // python/wheel.cmake says why
     char stand_in[64];
     snprintf(stand_in, sizeof stand_in, "$ORIGIN/libsard-%s.so", library->title);

@@ -175,7 +175,7 @@ static Status parse_array(Arena *arena, Span contents, Tensor *tensor) {
 }
 
 static Status parse_archive(Arena *arena, Span contents, NpyArrays *arrays) {
-    SCOPED_ARENA Arena scratch = {0};
+    SCOPED_ARENA Arena scratch = {};
     ZipArchive *archive;
     TRY(archive_open(&scratch, contents, &archive));
     TRY_ALLOC(arrays->items = arena_new(arena, NpyArray, archive_count(archive)));

@@ -12,7 +12,7 @@
 enum { PREAMBLE_SIZE = 10, ALIGNMENT = 64, LEAST_HEADER_SIZE = 128 };
 
 static Status write_header(Sink sink, char kind, size_t width, int rank, const Dim *dims) {
-    SCOPED_BUFFER Buffer header = {0};
+    SCOPED_BUFFER Buffer header = {};
     buffer_append(&header, NPY_MAGIC "\1\0\0\0", PREAMBLE_SIZE);
     buffer_printf(&header, "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (",
                   width == 1 && kind != 'U' ? '|' : '<', kind, width);
@@ -39,7 +39,7 @@ static Status write_strings(Sink sink, const Tensor *tensor) {
     const Span *strings = tensor->data;
     size_t count = tensor_count(tensor), width = 1, length;
     for (size_t i = 0; i < count; i++) {
-        TRY(decode_utf8(strings[i], NULL, 0, &length));
+        TRY(decode_utf8(strings[i], nullptr, 0, &length));
         width = MAX(width, length);
     }
     SCOPED(mem_release) int32_t *characters = mem_alloc(width, sizeof *characters);
@@ -55,7 +55,7 @@ static Status write_strings(Sink sink, const Tensor *tensor) {
 
 Status npy_write(Sink sink, const Tensor *tensor) {
     if (tensor->type == TYPE_STRING) return write_strings(sink, tensor);
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Tensor widened;
     if (tensor->type == TYPE_BFLOAT16) {
         Weight view =
@@ -109,5 +109,5 @@ Status npy_matrix_commit(NpyMatrix *matrix) {
 void npy_matrix_close(NpyMatrix *matrix) {
     if (matrix->spool) fclose(matrix->spool);
     output_close(&matrix->file);
-    *matrix = (NpyMatrix){0};
+    *matrix = (NpyMatrix){};
 }

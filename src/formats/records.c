@@ -132,7 +132,7 @@ static void read_ahead(RecordReader *reader, bool wait) {
 }
 
 Status records_next(RecordReader *reader, const Record **record) {
-    *record = NULL;
+    *record = nullptr;
     read_ahead(reader, true);
     if (reader->status != OK) return fail(reader->status, "%s: %s", reader->name, reader->message);
     if (reader->ended) return OK;

@@ -13,13 +13,13 @@ typedef struct {
 // It lives until its arena is freed.
 typedef struct RecordReader RecordReader;
 
-// A NULL path or "-" is standard input. With no columns each line is a text, an empty one too.
+// A nullptr path or "-" is standard input. With no columns each line is a text, an empty one too.
 // With one or two, the input is JSON Lines if it starts with "{", and otherwise CSV or TSV under a
 // header. A file named *.csv, *.tsv or *.jsonl needs columns.
 Status records_open(Arena *arena, const char *path, const char *const *columns, size_t column_count,
                     RecordReader **reader);
 
-// Waits for the next record, which lasts until the next call of records_next. *record is NULL
+// Waits for the next record, which lasts until the next call of records_next. *record is nullptr
 // at the end. A row that cannot be read is an error that names its line, and is never skipped.
 Status records_next(RecordReader *reader, const Record **record);
 

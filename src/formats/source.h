@@ -9,7 +9,7 @@ typedef struct Source Source;
 
 typedef struct {
     // A branch, tag or commit of a hub repository. Naming one asks the hub where it points now;
-    // NULL is "main" as the cache knows it. A local folder refuses one.
+    // nullptr is "main" as the cache knows it. A local folder refuses one.
     const char *revision;
     Progress progress; // of downloads, by file name and in bytes
 } SourceOptions;
@@ -25,16 +25,16 @@ const char *source_name(const Source *source);
 // A file that the source lacks is ERR_NOT_FOUND. A name that would leave the source is refused, so
 // it may come from a stranger's file.
 Status source_file(Source *source, const char *name, const char **path);
-// The same, but a file that the source lacks is OK and leaves *path NULL.
+// The same, but a file that the source lacks is OK and leaves *path nullptr.
 Status source_optional_file(Source *source, const char *name, const char **path);
-// The parsed contents of an optional file, or NULL.
+// The parsed contents of an optional file, or nullptr.
 Status source_optional_json(Source *source, const char *name, cJSON **document);
 
 // What to put after "NAME has no FILE": empty, unless only the cache could be searched.
 const char *source_absence_note(const Source *source);
 
 // The first that exists of several files that would serve equally; one that is already cached
-// beats one that would have to be fetched. *path is NULL when there is none.
+// beats one that would have to be fetched. *path is nullptr when there is none.
 Status source_any_file(Source *source, const char *const *names, size_t count, const char **path);
 
 // A view in which names count from a subfolder, such as "2_Dense". "" is the source itself.

@@ -34,7 +34,7 @@ static Status add_node(const Builder *builder, Node like, ValueList inputs,
     }
     for (int i = 0; i < node->output_count; i++) {
         Value *output;
-        TRY(new_value(builder, NULL, node->op_type, &output));
+        TRY(new_value(builder, nullptr, node->op_type, &output));
         node_set_output(node, i, output);
         if (i == 0) node->name = output->name;
     }
@@ -44,29 +44,29 @@ static Status add_node(const Builder *builder, Node like, ValueList inputs,
 
 Node *emit_node(Builder *builder, const char *domain, const char *op_type, ValueList inputs,
                 int output_count, AttributeList attributes) {
-    if (builder->status != OK) return NULL;
+    if (builder->status != OK) return nullptr;
     int standard_opset = builder->opset ? builder->opset : BUILDER_OPSET;
-    Node *node = NULL, like = {.op_type = op_type,
-                               .domain = domain,
-                               .opset = domain[0] ? 1 : standard_opset,
-                               .input_count = (int)inputs.count,
-                               .output_count = output_count,
-                               .attribute_count = (int)attributes.count};
+    Node *node = nullptr, like = {.op_type = op_type,
+                                  .domain = domain,
+                                  .opset = domain[0] ? 1 : standard_opset,
+                                  .input_count = (int)inputs.count,
+                                  .output_count = output_count,
+                                  .attribute_count = (int)attributes.count};
     builder_fail(builder, add_node(builder, like, inputs, attributes, &node));
     return node;
 }
 
 Value *emit(Builder *builder, const char *op_type, ValueList inputs, AttributeList attributes) {
     Node *node = emit_node(builder, "", op_type, inputs, 1, attributes);
-    return node ? node->outputs[0] : NULL;
+    return node ? node->outputs[0] : nullptr;
 }
 
 Value *emit_weight(Builder *builder, const char *name, Weight weight) {
-    Value *value = NULL;
+    Value *value = nullptr;
     bool made = builder->status == OK &&
                 succeeds(builder, new_value(builder, name, "constant", &value)) &&
                 succeeds(builder, value_make_constant(value, weight));
-    return made ? value : NULL;
+    return made ? value : nullptr;
 }
 
 static Status copy_elements(Arena *arena, const Tensor *tensor, void **data) {
@@ -80,11 +80,12 @@ static Status copy_elements(Arena *arena, const Tensor *tensor, void **data) {
 }
 
 Value *emit_tensor(Builder *builder, const Tensor *tensor) {
-    void *data = NULL;
+    void *data = nullptr;
     if (builder->status != OK ||
         !succeeds(builder, copy_elements(&builder->graph->model->arena, tensor, &data)))
-        return NULL;
-    return emit_weight(builder, NULL, weight_dense(tensor->type, tensor->rank, tensor->dims, data));
+        return nullptr;
+    return emit_weight(builder, nullptr,
+                       weight_dense(tensor->type, tensor->rank, tensor->dims, data));
 }
 
 Value *emit_float(Builder *builder, float value) {
@@ -123,16 +124,16 @@ static Status name_interface(Value *value, const char *name) {
 static Status add_input(const Builder *builder, const char *name, const Declaration *declared,
                         Value **value) {
     TRY(own_declaration(&builder->graph->model->arena, &declared));
-    TRY(new_value(builder, NULL, "input", value));
+    TRY(new_value(builder, nullptr, "input", value));
     TRY(name_interface(*value, name));
     (*value)->declared = declared;
     return graph_add_input(builder->graph, *value);
 }
 
 Value *emit_input(Builder *builder, const char *name, const Declaration *declared) {
-    Value *value = NULL;
-    if (builder->status != OK) return NULL;
-    return succeeds(builder, add_input(builder, name, declared, &value)) ? value : NULL;
+    Value *value = nullptr;
+    if (builder->status != OK) return nullptr;
+    return succeeds(builder, add_input(builder, name, declared, &value)) ? value : nullptr;
 }
 
 static Status add_output(const Builder *builder, Value *value, const char *name,

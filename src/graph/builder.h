@@ -1,5 +1,5 @@
 // Adds nodes and values to a graph. A failure sticks in `status`, after which every call does
-// nothing and returns NULL, so a long construction needs one check at its end.
+// nothing and returns nullptr, so a long construction needs one check at its end.
 //
 //     Value *scores = emit(b, "MatMul", VALUES(query, key), NO_ATTRS);
 //     Value *weights = emit(b, "Softmax", VALUES(scores), ATTRS(INT_ATTR("axis", -1)));
@@ -13,8 +13,8 @@ enum { BUILDER_OPSET = 23 };
 
 typedef struct {
     Graph *graph;
-    Node *before;      // where new nodes go; NULL for the end
-    const char *scope; // starts the names of new nodes and values, which are unique; may be NULL
+    Node *before;      // where new nodes go; nullptr for the end
+    const char *scope; // starts the names of new nodes and values, which are unique; may be nullptr
     int opset;         // of new standard nodes; 0 for BUILDER_OPSET
     Status status;
 } Builder;
@@ -45,7 +45,7 @@ typedef struct {
 #define VALUES(...) LIST_OF(ValueList, Value *, __VA_ARGS__)
 #define ATTRS(...) LIST_OF(AttributeList, Attribute, __VA_ARGS__)
 #define INTS(...) LIST_OF(IntList, int64_t, __VA_ARGS__)
-#define NO_ATTRS ((AttributeList){0})
+#define NO_ATTRS ((AttributeList){})
 
 #define INT_ATTR(key, value) ((Attribute){.name = (key), .kind = ATTRIBUTE_INT, .integer = (value)})
 #define FLOAT_ATTR(key, value)                                                                     \
@@ -60,13 +60,14 @@ typedef struct {
     ((Attribute){                                                                                  \
         .name = (key), .kind = ATTRIBUTE_INTS, .count = (list).count, .integers = (list).items})
 
-// A NULL among the inputs is an omitted one. Operators outside the standard domain get version 1.
+// A nullptr among the inputs is an omitted one. Operators outside the standard domain get
+// version 1.
 Node *emit_node(Builder *builder, const char *domain, const char *op_type, ValueList inputs,
                 int output_count, AttributeList attributes);
 // A standard operator with one output.
 Value *emit(Builder *builder, const char *op_type, ValueList inputs, AttributeList attributes);
 
-// An initializer over data that outlives the model. A name that is NULL or taken is made unique.
+// An initializer over data that outlives the model. A name that is nullptr or taken is made unique.
 Value *emit_weight(Builder *builder, const char *name, Weight weight);
 // Initializers over a copy of the data: any tensor, two scalars and an int64 vector.
 Value *emit_tensor(Builder *builder, const Tensor *tensor);
@@ -75,7 +76,7 @@ Value *emit_int(Builder *builder, int64_t value);
 Value *emit_ints(Builder *builder, IntList values);
 
 // The declaration is copied. An output's value takes the name, through an Identity if it must.
-// A nested graph may pass NULL for a name, to get a unique one.
+// A nested graph may pass nullptr for a name, to get a unique one.
 Value *emit_input(Builder *builder, const char *name, const Declaration *declared);
 void emit_output(Builder *builder, Value *value, const char *name, const Declaration *declared);
 

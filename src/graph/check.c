@@ -157,5 +157,5 @@ static Status check_runnable_graph(Graph *graph, void *context) {
 }
 
 Status check_runnable(const Model *model) {
-    return graph_walk(model->graph, check_runnable_graph, NULL);
+    return graph_walk(model->graph, check_runnable_graph, nullptr);
 }

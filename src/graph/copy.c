@@ -98,7 +98,7 @@ Status copy_graph(Copier *copier, const Graph *original, Graph *graph) {
     graph->source = original->source;
     TRY(copy_sources(copier, original, graph));
     for (const Node *node = original->first; node; node = node->next)
-        TRY(copy_node(copier, node, graph, NULL));
+        TRY(copy_node(copier, node, graph, nullptr));
     for (size_t i = 0; i < original->outputs.count; i++) {
         GraphOutput output = original->outputs.items[i];
         Value *value = copier->values[output.value->id];
@@ -133,7 +133,7 @@ static Status clone_lists(const Model *source, Model *copy) {
 }
 
 Status model_clone(const Model *source, Model **copy) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     TRY(model_create(&model));
     model->ir_version = source->ir_version;
     model->producer_name = source->producer_name;
@@ -148,6 +148,6 @@ Status model_clone(const Model *source, Model **copy) {
                    source->graph, model->graph));
     model->value_count = source->value_count;
     *copy = model;
-    model = NULL;
+    model = nullptr;
     return OK;
 }

@@ -6,11 +6,11 @@
 typedef struct Copier Copier;
 
 struct Copier {
-    Value **values; // by the original's id: what stands for it; NULL where it is omitted
+    Value **values; // by the original's id: what stands for it; nullptr where it is omitted
     size_t budget;  // how many more nodes, inputs, outputs and attributes; long ones count more
     // Makes the counterpart of a value that the copied nodes or their subgraphs define.
     Status (*new_value)(Copier *copier, Graph *graph, const Value *original, Value **copy);
-    // Gives the attribute that a reference stands for, or NULL to leave it out. May be NULL.
+    // Gives the attribute that a reference stands for, or nullptr to leave it out. May be nullptr.
     const Attribute *(*resolve)(Copier *copier, const Attribute *reference);
 };
 

@@ -4,7 +4,7 @@ static void unlink_use(Use *use) {
     if (!use->link) return;
     *use->link = use->next;
     if (use->next) use->next->link = use->link;
-    use->link = NULL;
+    use->link = nullptr;
 }
 
 static void connect_input(Node *node, int index, Value *value) {
@@ -79,7 +79,7 @@ void node_remove(Node *node) {
     drop_uses(node);
     *(node->previous ? &node->previous->next : &graph->first) = node->next;
     *(node->next ? &node->next->previous : &graph->last) = node->previous;
-    node->graph = NULL;
+    node->graph = nullptr;
 }
 
 static Status give_name(Value *value, const char *name) {
@@ -119,7 +119,7 @@ static Status copy_for_output(Graph *graph, const Replacement *change, Value **c
 static Status replace_outputs(Graph *graph, void *context) {
     const Replacement *change = context;
     if (change->old->is_input && change->old->graph == graph) return OK; // it needs its own name
-    Value *copy = NULL;
+    Value *copy = nullptr;
     for (size_t i = 0; i < graph->outputs.count; i++) {
         if (graph->outputs.items[i].value != change->old) continue;
         if (!copy) TRY(copy_for_output(graph, change, &copy));
@@ -147,8 +147,8 @@ Status value_make_constant(Value *value, Weight weight) {
     TRY_ALLOC(view);
     TRY(graph_add_initializer(value->graph, value, view));
     for (int i = 0; value->producer && i < value->producer->output_count; i++)
-        if (value->producer->outputs[i] == value) value->producer->outputs[i] = NULL;
-    value->producer = NULL;
+        if (value->producer->outputs[i] == value) value->producer->outputs[i] = nullptr;
+    value->producer = nullptr;
     value->fact = weight_peek(view);
     return OK;
 }

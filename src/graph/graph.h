@@ -23,7 +23,7 @@ typedef struct {
     bool is_tensor;
     int rank;                        // may be RANK_UNKNOWN
     Dim dims[MAX_RANK];              // sizes or DIM_UNKNOWN
-    const char *dim_names[MAX_RANK]; // NULL where there is none
+    const char *dim_names[MAX_RANK]; // nullptr where there is none
     Span source;
 } Declaration;
 
@@ -38,21 +38,21 @@ typedef struct Use {
     Node *node;
     int index;
     struct Use *next;
-    struct Use **link; // what points at it; NULL when it is in no list
+    struct Use **link; // what points at it; nullptr when it is in no list
 } Use;
 
 struct Value {
     const char *name;
     int id; // unique in the model, below model->value_count: an index for side tables
     Graph *graph;
-    Node *producer;              // NULL for inputs and initializers
+    Node *producer;              // nullptr for inputs and initializers
     const Weight *weight;        // an initializer's; shared with clones
     bool is_input;               // with a weight, that is only a default
     Use *uses;                   // by nodes, at any depth
     int output_listings;         // how often a graph lists it as an output
-    const Declaration *declared; // as an input or in value_info; may be NULL
+    const Declaration *declared; // as an input or in value_info; may be nullptr
     Tensor fact;                 // what infer_shapes proved; unknown before that
-    const StoredTensor *stored;  // may be NULL
+    const StoredTensor *stored;  // may be nullptr
 };
 
 // The numbers are those of ONNX. Other kinds are kept for writing only.
@@ -81,8 +81,8 @@ typedef struct {
         const int64_t *integers;
         const Span *texts;
     };
-    const char *reference; // in a function: the caller's attribute that gives the value; or NULL
-    const StoredTensor *stored; // may be NULL
+    const char *reference; // in a function: the caller's attribute that gives the value; or nullptr
+    const StoredTensor *stored; // may be nullptr
     Span source;
 } Attribute;
 
@@ -90,34 +90,34 @@ struct Node {
     const char *op_type;
     const char *domain; // "" for standard operators, however the file spells that
     int opset;          // the version of its domain that gives it meaning; nodes may differ
-    const char *name;   // may be NULL
-    Value **inputs;     // NULL where omitted; change them through node_set_input
+    const char *name;   // may be nullptr
+    Value **inputs;     // nullptr where omitted; change them through node_set_input
     Use *input_uses;    // one for each input
     int input_count;
-    Value **outputs; // NULL where omitted
+    Value **outputs; // nullptr where omitted
     int output_count;
     Attribute *attributes;
     int attribute_count;
-    Graph *graph; // NULL once removed
+    Graph *graph; // nullptr once removed
     Node *previous, *next;
-    const char *overload; // of the function that it calls; may be NULL
+    const char *overload; // of the function that it calls; may be nullptr
     Span source;
 };
 
 typedef struct {
     Value *value;
-    const Declaration *declared; // may be NULL
+    const Declaration *declared; // may be nullptr
 } GraphOutput;
 
 // An entry of a file's value_info, written back for as long as its value exists.
 typedef struct {
-    Value *value; // NULL when the name is that of no value
+    Value *value; // nullptr when the name is that of no value
     const Declaration *declared;
 } ValueInfo;
 
 struct Graph {
     Model *model;
-    Node *parent; // the node that holds this graph; NULL at the top
+    Node *parent; // the node that holds this graph; nullptr at the top
     const char *name;
     ARRAY(Value *) inputs;
     ARRAY(GraphOutput) outputs;
@@ -143,7 +143,7 @@ typedef struct {
 
 // A model-local function. It never changes, and clones share it.
 typedef struct {
-    const char *name, *domain, *overload; // the last may be NULL
+    const char *name, *domain, *overload; // the last may be nullptr
     OpsetImports opsets;
     ARRAY(Attribute) defaults;
     Graph *body;
@@ -153,7 +153,7 @@ typedef struct {
 struct Model {
     Arena arena; // also owns the mappings that weights point into
     int64_t ir_version;
-    const char *producer_name, *producer_version; // may be NULL
+    const char *producer_name, *producer_version; // may be nullptr
     OpsetImports opsets;
     ARRAY(Metadata) metadata;
     Graph *graph;
@@ -161,7 +161,7 @@ struct Model {
     ARRAY(Function) functions;
     Map names; // every name that a value has had, to the last value that had it
     Span source;
-    const char *path;       // of the file that it was read from, or NULL
+    const char *path;       // of the file that it was read from, or nullptr
     uint64_t external_size; // of the data files that were read with it
     bool has_training_info;
     bool as_read;  // the writer keeps its names and its layout; false for a clone
@@ -187,40 +187,40 @@ static inline void model_release(Model **model) {
 // 0 when the domain is not imported.
 int model_opset(const Model *model, const char *domain);
 Status model_set_opset(Model *model, const char *domain, int version);
-// NULL when absent. Setting copies key and value.
+// nullptr when absent. Setting copies key and value.
 const Span *model_metadata(const Model *model, const char *key);
 Status model_set_metadata(Model *model, const char *key, Span value);
 
 // ---- Reading
 
-// The constant behind a value, or NULL. An input's default is no constant.
+// The constant behind a value, or nullptr. An input's default is no constant.
 static inline const Weight *value_constant(const Value *value) {
-    return value && !value->is_input ? value->weight : NULL;
+    return value && !value->is_input ? value->weight : nullptr;
 }
 
-// The node that reads a value, if it is read exactly once and is no graph's output; or NULL.
+// The node that reads a value, if it is read exactly once and is no graph's output; or nullptr.
 Node *value_sole_reader(const Value *value);
 
 static inline bool value_is_unused(const Value *value) {
     return !value->uses && value->output_listings == 0;
 }
 
-// NULL past the end too.
+// nullptr past the end too.
 static inline Value *node_input(const Node *node, int index) {
-    return index < node->input_count ? node->inputs[index] : NULL;
+    return index < node->input_count ? node->inputs[index] : nullptr;
 }
 
 static inline Value *node_output(const Node *node, int index) {
-    return index < node->output_count ? node->outputs[index] : NULL;
+    return index < node->output_count ? node->outputs[index] : nullptr;
 }
 
-// Whether it is that standard operator. False for NULL.
+// Whether it is that standard operator. False for nullptr.
 static inline bool node_is(const Node *node, const char *op_type) {
     return node && node->op_type[0] == op_type[0] && !node->domain[0] &&
            str_equal(node->op_type, op_type);
 }
 
-// NULL, or the fallback, when the attribute is absent or of another kind.
+// nullptr, or the fallback, when the attribute is absent or of another kind.
 const Attribute *node_attribute(const Node *node, const char *name, AttributeKind kind);
 int64_t node_int(const Node *node, const char *name, int64_t fallback);
 float node_float(const Node *node, const char *name, float fallback);

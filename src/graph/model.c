@@ -5,7 +5,7 @@ Status model_create(Model **model) {
     TRY_ALLOC(created);
     TRY(graph_create(created, "main", &created->graph));
     *model = created;
-    created = NULL;
+    created = nullptr;
     return OK;
 }
 
@@ -36,12 +36,12 @@ Status model_set_opset(Model *model, const char *domain, int version) {
 static Metadata *find_metadata(const Model *model, const char *key) {
     for (size_t i = 0; i < model->metadata.count; i++)
         if (str_equal(model->metadata.items[i].key, key)) return &model->metadata.items[i];
-    return NULL;
+    return nullptr;
 }
 
 const Span *model_metadata(const Model *model, const char *key) {
     const Metadata *entry = find_metadata(model, key);
-    return entry ? &entry->value : NULL;
+    return entry ? &entry->value : nullptr;
 }
 
 Status model_set_metadata(Model *model, const char *key, Span value) {

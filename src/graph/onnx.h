@@ -25,7 +25,7 @@ typedef struct {
 } OnnxWriteOptions;
 
 // Writes the same bytes as onnx_write, unless they would pass 2 GB or external data is asked for.
-// `options` may be NULL.
+// `options` may be nullptr.
 Status onnx_write_file(const Model *model, const char *path, const OnnxWriteOptions *options);
 
 // The lowest IR version that can carry an opset of the standard domain.

@@ -1,7 +1,7 @@
 #include "graph/construct.h"
 
 Node *value_sole_reader(const Value *value) {
-    if (!value || !value->uses || value->uses->next || value->output_listings) return NULL;
+    if (!value || !value->uses || value->uses->next || value->output_listings) return nullptr;
     return value->uses->node;
 }
 
@@ -10,7 +10,7 @@ const Attribute *node_attribute(const Node *node, const char *name, AttributeKin
         const Attribute *attribute = &node->attributes[i];
         if (attribute->kind == kind && str_equal(attribute->name, name)) return attribute;
     }
-    return NULL;
+    return nullptr;
 }
 
 int64_t node_int(const Node *node, const char *name, int64_t fallback) {
@@ -26,7 +26,7 @@ float node_float(const Node *node, const char *name, float fallback) {
 Span node_string(const Node *node, const char *name, const char *fallback) {
     const Attribute *attribute = node_attribute(node, name, ATTRIBUTE_STRING);
     if (attribute) return attribute->text;
-    return fallback ? span_of(fallback) : (Span){0};
+    return fallback ? span_of(fallback) : (Span){};
 }
 
 int graph_find_input(const Graph *graph, const char *name) {

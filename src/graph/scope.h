@@ -18,9 +18,9 @@ static inline void scope_free(Scope *scope) {
 }
 #define SCOPED_SCOPE SCOPED(scope_free)
 
-// The innermost value of that name, or NULL.
+// The innermost value of that name, or nullptr.
 static inline Value *scope_find(const Scope *scope, Span name) {
-    Value *value = NULL;
+    Value *value = nullptr;
     for (; scope && !value; scope = scope->outer) value = map_get(&scope->values, name);
     return value;
 }

@@ -61,11 +61,11 @@ Status graph_sort(Graph *graph) {
     SCOPED(sorter_free) Sorter sorter = {.graph = graph};
     TRY_ALLOC(sorter.marks = mem_zalloc((size_t)graph->model->value_count, 1));
     for (Node *node = graph->first; node; node = node->next) TRY(place(&sorter, node));
-    graph->first = graph->last = NULL;
+    graph->first = graph->last = nullptr;
     for (size_t i = 0; i < sorter.order.count; i++) {
         Node *node = sorter.order.items[i];
         node->previous = graph->last;
-        node->next = NULL;
+        node->next = nullptr;
         *(graph->last ? &graph->last->next : &graph->first) = node;
         graph->last = node;
     }

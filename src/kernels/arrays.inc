@@ -62,7 +62,7 @@ static void from_float16(const void *x, void *y, size_t count) {
         Vec v = vec_load_float16(from);
         memcpy(to, &v, sizeof v);
     }
-    uint16_t rest[LANES] = {0};
+    uint16_t rest[LANES] = {};
     copy_bytes(rest, from, count * sizeof *rest);
     Vec v = vec_load_float16(rest);
     copy_bytes(to, &v, count * sizeof(float));
@@ -195,7 +195,7 @@ static void weigh_scores(float *scores, size_t stride, size_t rows, size_t count
 // The sum of x - centre, or of its squares.
 INLINE float sum_deviations(const float *x, size_t count, float centre, bool squared) {
     enum { CHAINS = 4 };
-    Vec sums[CHAINS] = {0};
+    Vec sums[CHAINS] = {};
     size_t i = 0;
     for (; i + CHAINS * LANES <= count; i += CHAINS * LANES) {
         UNROLL

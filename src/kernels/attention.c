@@ -10,8 +10,8 @@ enum {
 
 // Starts a thread's scratch, which keeps the panels of one head for its next task to use again.
 typedef struct {
-    _Alignas(CACHE_LINE) size_t packed_head; // counted across sequences, from 1
-    const void *bias_source;                 // the row of the mask in `bias`, if that is all it has
+    alignas(CACHE_LINE) size_t packed_head; // counted across sequences, from 1
+    const void *bias_source;                // the row of the mask in `bias`, if that is all it has
 } Workspace;
 
 typedef struct {
@@ -85,7 +85,7 @@ static void pack_head(const Head *head, size_t key_head) {
                     a->value.row_stride, sequence->value_rows};
     table->pack_columns(&keys, a->key_size, count, head->keys, a->key_size * table->panel_width);
     table->pack_rows(&values, count, a->value_size, head->values, count * table->panel_width);
-    head->space->bias_source = NULL;
+    head->space->bias_source = nullptr;
 }
 
 static void read_mask(const AttentionMask *mask, const void *row, const SequenceRows *keys,
@@ -98,7 +98,7 @@ static void read_mask(const AttentionMask *mask, const void *row, const Sequence
     }
 }
 
-// What to add to the first `count` scores of a query; NULL for nothing.
+// What to add to the first `count` scores of a query; nullptr for nothing.
 static const float *bias_for(const Head *head, size_t query, size_t count) {
     const Attention *a = head->job->attention;
     const AttentionMask *mask = &a->mask;
@@ -116,9 +116,9 @@ static const float *bias_for(const Head *head, size_t query, size_t count) {
         if (row != head->space->bias_source)
             read_mask(mask, row, &sequence->keys, sequence->keys.count - sequence->hidden_keys,
                       head->bias);
-        head->space->bias_source = sees_all ? row : NULL;
+        head->space->bias_source = sees_all ? row : nullptr;
     } else if (sees_all) {
-        return NULL;
+        return nullptr;
     } else {
         memset(head->bias, 0, count * sizeof(float));
     }
@@ -149,16 +149,16 @@ static void weigh_row(const Head *head, size_t query, float *scores, size_t widt
     size_t count = keys_scored(head, query);
     const float *bias = bias_for(head, query, count);
     float scale = a->scale;
-    report_scores(head, query, SCORES_SCALED, scores, scale, NULL);
+    report_scores(head, query, SCORES_SCALED, scores, scale, nullptr);
     if (a->softcap != 0) {
         for (size_t j = 0; j < count; j++) scores[j] *= scale / a->softcap;
         table->tanh(scores, scores, count);
         scale = a->softcap;
     }
-    report_scores(head, query, SCORES_CAPPED, scores, scale, NULL);
+    report_scores(head, query, SCORES_CAPPED, scores, scale, nullptr);
     report_scores(head, query, SCORES_MASKED, scores, scale, bias);
     table->weigh_scores(scores, 0, 1, count, scale, bias);
-    report_scores(head, query, SCORES_SOFTMAX, scores, 1, NULL);
+    report_scores(head, query, SCORES_SOFTMAX, scores, 1, nullptr);
     if (count < width) memset(scores + count, 0, (width - count) * sizeof *scores);
 }
 
@@ -254,7 +254,7 @@ size_t attention_scratch_size(const Kernels *table, const Attention *attention, 
 void attention_run(const Kernels *table, Team *team, const Attention *attention, void *scratch) {
     Job job = plan_job(table, attention);
     job.scratch = scratch;
-    if (job.work < MIN_SHARED_WORK) team = NULL;
+    if (job.work < MIN_SHARED_WORK) team = nullptr;
     for (int thread = 0; thread < team_size(team); thread++)
         workspace_of(&job, thread)->packed_head = 0;
     team_for(team, attention->sequence_count * attention->heads * job.blocks, run_task, &job);

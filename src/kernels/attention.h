@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     size_t first, count;
     // Where each stands in its sequence, rising: what the mask, causality and the window go by.
-    // NULL for 0, 1, 2 and so on.
+    // nullptr for 0, 1, 2 and so on.
     const int32_t *positions;
 } SequenceRows;
 
@@ -22,14 +22,14 @@ typedef struct {
     SequenceRows queries, keys;
     size_t hidden_keys;  // how many of the last keys no query sees
     int64_t query_shift; // added to a query's position for causality and the window
-    // The row of each key and value, counted from keys.first, or NULL when they are in order.
+    // The row of each key and value, counted from keys.first, or nullptr when they are in order.
     // Beams share a cache through these.
     const int32_t *key_rows, *value_rows;
 } Sequence;
 
 // Floats to add to the scores, or bools that are false for the keys to hide.
 typedef struct {
-    const void *data; // NULL for no mask
+    const void *data; // nullptr for no mask
     bool is_bool;
     size_t sequence_stride, head_stride, query_stride, key_stride; // zero to broadcast
 } AttentionMask;

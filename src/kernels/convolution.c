@@ -89,7 +89,7 @@ static void multiply_patches(const Chunk *chunk, const float *patches, Team *tea
                 .out_stride = channels,
                 .epilogue = epilogue_at(c->epilogue, chunk->first, group * c->outputs),
             };
-        products_run(table, team, &(Products){products, count, chunk->rows, depth}, NULL);
+        products_run(table, team, &(Products){products, count, chunk->rows, depth}, nullptr);
     }
 }
 
@@ -190,7 +190,7 @@ static void run_winograd(Chunk *chunk, Team *team) {
         };
     size_t grain = team ? 2 : chunk->rows;
     team_for_ranges(team, chunk->rows, grain, split_blocks, chunk);
-    products_run(table, team, &(Products){products, POINTS, chunk->rows, c->inputs}, NULL);
+    products_run(table, team, &(Products){products, POINTS, chunk->rows, c->inputs}, nullptr);
     team_for_ranges(team, chunk->rows, grain, join_blocks, chunk);
 }
 
@@ -230,7 +230,7 @@ static void run_chunk(const Job *job, size_t index, float *scratch, Team *team) 
 
 static void run_own_chunk(void *context, size_t index, int thread) {
     const Job *job = context;
-    run_chunk(job, index, job->scratch + (size_t)thread * job->chunk_floats, NULL);
+    run_chunk(job, index, job->scratch + (size_t)thread * job->chunk_floats, nullptr);
 }
 
 static Job plan_job(const Convolution *c, size_t threads) {

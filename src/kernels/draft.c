@@ -84,7 +84,8 @@ static float describe_samples(const Job *job, float *means, float *variances) {
 // Gives each input the spread of the weights that read it, going by the middle panel. A few samples
 // may show a lively input at rest, so each is granted a part of the average variance.
 static void balance(const Job *job) {
-    static const float GRANTED_VARIANCE = 0.25F, LEAST_SQUARE = 0x1p-40F;
+    static constexpr float GRANTED_VARIANCE = 0.25F;
+    static constexpr float LEAST_SQUARE = 0x1p-40F;
     size_t width = job->shape->table->panel_width, first = job->shape->columns / 2 / width * width;
     Range columns = {first, MIN(width, job->shape->columns - first)};
     const float *weights = float_panel(job, columns, job->scratch);

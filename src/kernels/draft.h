@@ -12,7 +12,7 @@ size_t draft_scratch_count(const IntegerShape *shape, const Team *team);
 
 typedef struct {
     Matrix matrix;
-    const float *bias;    // may be NULL
+    const float *bias;    // may be nullptr
     const float *samples; // rows that the matrix is multiplied with, which the draft is fitted to
     size_t sample_count;  // at least one
 } DraftSource;

@@ -69,7 +69,7 @@ static void prepare_winograd_panels(void *context, size_t task, int thread) {
     const Convolution *c = job->convolution;
     size_t width = job->table->panel_width, count = MIN(width, c->outputs - task * width);
     size_t matrix = packed_count(job->table, c->inputs, c->outputs);
-    FilterRow points[16] = {0};
+    FilterRow points[16] = {};
     for (size_t channel = 0; channel < c->inputs; channel++) {
         for (size_t j = 0; j < count; j++) {
             const float *taps = job->weights + ((task * width + j) * c->inputs + channel) * 9;

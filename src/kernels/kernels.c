@@ -25,10 +25,10 @@ const Kernels *kernels_available(size_t index) {
     if (cpu_features().neon_dot && index-- == 0) return &KERNELS_NEON_DOT;
     if (index-- == 0) return &KERNELS_NEON;
 #endif
-    return index == 0 ? &KERNELS_PLAIN : NULL;
+    return index == 0 ? &KERNELS_PLAIN : nullptr;
 }
 
-// NULL if SARD_ISA names none of the available tables.
+// nullptr if SARD_ISA names none of the available tables.
 static const Kernels *requested_table(void) {
     const char *name = getenv("SARD_ISA");
     const Kernels *table;

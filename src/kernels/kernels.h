@@ -21,16 +21,16 @@ typedef struct {
 
 // Makes the sums of an integer product what the two sides stand for.
 typedef struct {
-    const RowScale *rows;           // NULL leaves the sums alone
-    const uint32_t *totals, *zeros; // per column of the right side; either is NULL for no effect
+    const RowScale *rows;           // nullptr leaves the sums alone
+    const uint32_t *totals, *zeros; // per column of the right side; either is nullptr for no effect
     bool stays_integer;             // takes off the zero points, and nothing follows
 } Settlement;
 
 // What happens to finished sums: activation(sum * scale + bias) + residual. Zeroed does nothing.
 typedef struct {
     Settlement integers;
-    const float *scale, *bias; // per column; each may be NULL
-    const float *residual;     // may be NULL
+    const float *scale, *bias; // per column; each may be nullptr
+    const float *residual;     // may be nullptr
     size_t residual_stride;
     bool residual_first; // add it before the activation instead
     Activation activation;
@@ -80,8 +80,8 @@ typedef struct {
     float *out;
     size_t out_stride;
     bool resume;              // go on from the sums in `out`
-    const Epilogue *epilogue; // may be NULL
-    const float *next_panel;  // as many bytes as this one has are prefetched from it; may be NULL
+    const Epilogue *epilogue; // may be nullptr
+    const float *next_panel; // as many bytes as this one has are prefetched from it; may be nullptr
 } PanelProduct;
 
 // Runs of consecutive numbers, at any alignment: the rows or the columns of a matrix.
@@ -89,7 +89,7 @@ typedef struct {
     const void *data;
     DataType type;        // float32, float16 or bfloat16
     size_t stride;        // in elements
-    const int32_t *index; // line i lies index[i] strides from `data`; NULL for i strides
+    const int32_t *index; // line i lies index[i] strides from `data`; nullptr for i strides
 } Lines;
 
 // Copies a [depth, columns] matrix into panels that lie panel_stride floats apart.
@@ -114,7 +114,7 @@ typedef void ArrayKernel(const float *x, float *y, size_t count);
 
 // (x - mean) / sqrt(variance + epsilon) * scale + bias
 typedef struct {
-    const float *scale, *bias; // per element; each may be NULL
+    const float *scale, *bias; // per element; each may be nullptr
     float epsilon;
     bool keep_mean; // takes the mean as zero, which makes it RMS normalisation
 } Normalization;
@@ -129,7 +129,7 @@ enum { ROTATION_BLOCK = 64, WIDEST_ROTATION = 4 * ROTATION_BLOCK };
 // What a row goes through on its way to integers: (x - shift) * scale, and then each block
 // times the normalised Hadamard matrix.
 typedef struct {
-    const float *shift, *scale; // per element; each may be NULL
+    const float *shift, *scale; // per element; each may be nullptr
     size_t rotation;            // the size of a block: 64, 128 or 256, or 0 for none
 } Conditioning;
 
@@ -146,7 +146,7 @@ typedef struct {
     ArrayKernel *softmax, *log_softmax;
     // softmax(scores * scale + bias) in place, with zeros for a row that is all -infinity. The
     // rows have room for whole vectors, whose spare lanes become zero. They share `bias`, which
-    // may be NULL.
+    // may be nullptr.
     void (*weigh_scores)(float *scores, size_t stride, size_t rows, size_t count, float scale,
                          const float *bias);
     Moments (*normalize)(const float *x, float *y, size_t count, const Normalization *how);
@@ -197,5 +197,5 @@ const Kernels *kernels(void);
 // Fails if SARD_ISA names an unknown or unavailable instruction set. Call it before any work.
 Status kernels_check(void);
 
-// The tables that this processor runs, best first; NULL past the last.
+// The tables that this processor runs, best first; nullptr past the last.
 const Kernels *kernels_available(size_t index);

@@ -2,12 +2,12 @@
 // highest power first.
 
 // Adding this rounds a small number to an integer, and leaves that in the low bits.
-#define ROUNDER 0x1.8p23F
-#define LOG2_E 1.44269504F
+static constexpr float ROUNDER = 0x1.8p23F;
+static constexpr float LOG2_E = 1.44269504F;
 // ln 2 in two parts, the first so short that its multiples are exact.
-#define LN2_HIGH 0.693359375F
-#define LN2_LOW (-2.12194440e-4F)
-#define SIGN_BIT 0x80000000U
+static constexpr float LN2_HIGH = 0.693359375F;
+static constexpr float LN2_LOW = -2.12194440e-4F;
+static constexpr uint32_t SIGN_BIT = 0x80000000U;
 
 INLINE Vec vec_zero(void) {
     return vec_splat(0);

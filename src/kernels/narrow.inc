@@ -4,10 +4,10 @@
 
 // Exchanges each lane with the one whose number differs in the bit `distance`.
 INLINE Vec swap_lanes(Vec v, size_t distance) {
-    Vec swapped;
+    float lanes[LANES];
     UNROLL
-    for (size_t i = 0; i < LANES; i++) swapped[i] = v[i ^ distance];
-    return swapped;
+    for (size_t i = 0; i < LANES; i++) lanes[i] = v[i ^ distance];
+    return vec_load(lanes);
 }
 
 // A stage of sums and differences for each bit of the size, nearest neighbours first whatever the
@@ -70,9 +70,9 @@ static void condition(const float *x, float *y, size_t count, const Conditioning
 typedef uint16_t __attribute__((may_alias)) Half;
 
 // Two vectors of this length have a dot product below 2^31, with room for their rounding.
-#define INT16_NORM 46000.0F
+static constexpr float INT16_NORM = 46000.0F;
 // A smaller magnitude would have no finite inverse.
-#define LEAST_MAGNITUDE 0x1p-100F
+static constexpr float LEAST_MAGNITUDE = 0x1p-100F;
 
 // Magnitudes order as their bits do, and NaN lies above all.
 INLINE Vec larger_magnitude(Vec top, Vec x) {
@@ -103,7 +103,7 @@ INLINE float top_int16_level(float relative_squares) {
 }
 
 INLINE float sum_scaled_squares(const float *x, size_t count, float factor) {
-    Vec sums[2] = {0};
+    Vec sums[2] = {};
     size_t i = 0;
     for (; i + 2 * LANES <= count; i += 2 * LANES) {
         Vec low = vec_load(x + i) * factor, high = vec_load(x + i + LANES) * factor;
@@ -268,7 +268,7 @@ INLINE void pack_groups(size_t group, ByteMatrix m, float *panels, size_t panel_
 
 static void total_columns(const float *panel, size_t steps, uint32_t *totals) {
     for (size_t j = 0; j < PANEL_WIDTH; j += LANES) {
-        VecInts sum = {0};
+        VecInts sum = {};
         for (size_t step = 0; step < steps; step++) {
             VecBits quads = (VecBits)vec_load(panel + step * PANEL_WIDTH + j);
             VecInts four = ((VecInts)(quads << 24) >> 24) + ((VecInts)(quads << 16) >> 24) +

@@ -16,7 +16,7 @@ INLINE const char *line_at(const Lines *lines, DataType type, size_t line) {
 INLINE Vec load_from_line(const char *line, DataType type, size_t first, size_t count) {
     if (type == TYPE_FLOAT32) return load_some(line + first * sizeof(float), count);
     const void *from = line + first * sizeof(uint16_t);
-    uint16_t padded[LANES] = {0};
+    uint16_t padded[LANES] = {};
     if (count < LANES) from = memcpy(padded, from, count * sizeof(uint16_t));
     return type == TYPE_FLOAT16 ? vec_load_float16(from) : vec_load_bfloat16(from);
 }

@@ -101,11 +101,12 @@ static bool has_effect(const Epilogue *epilogue) {
 
 // Starts the sums of a panel's columns from its outliers, if it has any.
 static bool start_from_outliers(const Product *product, Range rows, Range columns, size_t width) {
-    const Outliers *outliers = product->outliers ? &product->outliers[columns.first / width] : NULL;
+    const Outliers *outliers =
+        product->outliers ? &product->outliers[columns.first / width] : nullptr;
     if (!outliers || outliers->count == 0) return false;
     for (size_t row = rows.first; row < rows.first + rows.count; row++) {
         const uint8_t *left = (const uint8_t *)(product->left + row * product->left_stride);
-        int32_t sums[MAX_PANEL_WIDTH] = {0};
+        int32_t sums[MAX_PANEL_WIDTH] = {};
         for (size_t i = 0; i < outliers->count; i++)
             sums[outliers->items[i].column] +=
                 left[outliers->items[i].depth] * outliers->items[i].weight;
@@ -137,17 +138,17 @@ static void multiply_panels(const Job *job, const Task *task, Range depth, const
             .out = product->out + task->rows.first * product->out_stride + column,
             .out_stride = product->out_stride,
             .resume = depth.first > 0 || start_from_outliers(product, task->rows, columns, width),
-            .epilogue = finishes ? &epilogue : NULL,
-            .next_panel = product->right.panels ? next : NULL,
+            .epilogue = finishes ? &epilogue : nullptr,
+            .next_panel = product->right.panels ? next : nullptr,
         });
-        panels = next;
+        if (column + width < end) panels += panel_stride;
     }
 }
 
 static const float *first_panel(const Job *job, Task task) {
     const float *panels = task.product->right.panels;
     size_t before = task.columns.first / job->table->panel_width;
-    return panels ? panels + before * job->products.depth * job->pitch : NULL;
+    return panels ? panels + before * job->products.depth * job->pitch : nullptr;
 }
 
 static void run_packed(const Job *job, const Task *task, const float *after) {
@@ -175,7 +176,7 @@ static void run_unpacked(const Job *job, const Task *task, float *buffer) {
         do {
             Range slice = {k, MIN(step, depth - k)};
             matrix_pack_piece(job->table, right, slice, part.columns, buffer, panel_stride);
-            multiply_panels(job, &part, slice, buffer, panel_stride, NULL);
+            multiply_panels(job, &part, slice, buffer, panel_stride, nullptr);
             k += slice.count;
         } while (k < depth);
     }
@@ -191,7 +192,7 @@ static void run_task(void *context, size_t index, int thread) {
     }
     // A thread's tasks are consecutive, so it can fetch ahead into the next one.
     bool last = index + 1 == task_count(job);
-    run_packed(job, &task, last ? NULL : first_panel(job, task_at(job, index + 1)));
+    run_packed(job, &task, last ? nullptr : first_panel(job, task_at(job, index + 1)));
 }
 
 static bool all_packed(const Products *products) {
@@ -227,7 +228,7 @@ void products_run(const Kernels *table, Team *team, const Products *products, vo
     if (columns == 0 || products->rows == 0) return;
     double work = (double)MAX(products->rows, TILE_ROWS) * (double)products->depth *
                   (double)columns * (double)products->count;
-    if (work < MIN_SHARED_WORK) team = NULL;
+    if (work < MIN_SHARED_WORK) team = nullptr;
     Job job = {table, *products, panel_pitch(table, products->arithmetic), .buffers = scratch};
     cut_into_tasks(&job, columns, work, (size_t)team_size(team));
     team_for(team, task_count(&job), run_task, &job);

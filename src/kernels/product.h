@@ -20,7 +20,7 @@ typedef struct {
     const void *data;
     DataType type;                    // any float type
     size_t row_stride, column_stride; // in elements
-    const float *panels;              // from matrix_pack, and then read instead; may be NULL
+    const float *panels;              // from matrix_pack, and then read instead; may be nullptr
 } Matrix;
 
 // The last two axes of a weight.
@@ -62,7 +62,7 @@ typedef struct {
     float *out;
     size_t out_stride;
     Epilogue epilogue;
-    const Outliers *outliers; // of each panel; may be NULL
+    const Outliers *outliers; // of each panel; may be nullptr
 } Product;
 
 // Products whose left sides are all [rows, depth], to run as one job.

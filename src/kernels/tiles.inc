@@ -96,7 +96,7 @@ static void int8_pairs_tile(size_t rows, size_t vectors, const Tile *tile) {
     any_tile((Method){vec_dot_pairs, vec_load_byte_pairs, LANES / 2}, rows, vectors, tile);
 }
 #else
-#define int8_pairs_tile NULL
+#define int8_pairs_tile nullptr
 #endif
 
 #if defined(HAS_DOT_QUADS) || defined(HAS_SMALL_DOT_QUADS)
@@ -104,7 +104,7 @@ static void int8_quads_tile(size_t rows, size_t vectors, const Tile *tile) {
     any_tile((Method){vec_dot_quads, vec_load, LANES}, rows, vectors, tile);
 }
 #else
-#define int8_quads_tile NULL
+#define int8_quads_tile nullptr
 #endif
 
 static TileKernel *const TILES[ARITHMETIC_COUNT] = {
@@ -116,7 +116,7 @@ static TileKernel *const TILES[ARITHMETIC_COUNT] = {
 
 // A tile that ends inside a vector works on a copy.
 static void run_ragged_tile(TileKernel *run_tile, size_t rows, size_t columns, Tile tile) {
-    float spare[TILE_ROWS][PANEL_WIDTH] = {0}, *out = tile.out;
+    float spare[TILE_ROWS][PANEL_WIDTH] = {}, *out = tile.out;
     size_t stride = tile.out_stride;
     for (size_t row = 0; tile.resume && row < rows; row++)
         memcpy(spare[row], out + row * stride, columns * sizeof *out);

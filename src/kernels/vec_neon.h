@@ -25,7 +25,7 @@ static inline void vec_store(float *to, Vec v) {
 }
 
 static inline Vec vec_load_part(const void *from, size_t count) {
-    float lanes[LANES - 1] = {0};
+    float lanes[LANES - 1] = {};
     for (size_t i = 0; i < LANES - 1; i++)
         if (i < count) memcpy(&lanes[i], (const char *)from + i * sizeof(float), sizeof(float));
     return (Vec){lanes[0], lanes[1], lanes[2], 0};

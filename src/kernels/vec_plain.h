@@ -28,7 +28,7 @@ static inline void vec_store(float *to, Vec v) {
 
 // Both touch only `count` floats, fewer than LANES. The other lanes load as zero.
 static inline Vec vec_load_part(const void *from, size_t count) {
-    Vec v = {0};
+    Vec v = {};
     memcpy(&v, from, count * sizeof(float));
     return v;
 }

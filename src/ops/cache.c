@@ -6,12 +6,12 @@ enum { SPARE_STEPS = 16 }; // a new store has room for this many more, and half 
 // One plane of `capacity` rows for each head.
 typedef struct {
     size_t used, capacity;
-    _Alignas(CACHE_LINE) float planes[];
+    alignas(CACHE_LINE) float planes[];
 } Store;
 
 typedef struct {
     Heads heads;
-    Store *store;   // NULL when the rows lie in a plain tensor
+    Store *store;   // nullptr when the rows lie in a plain tensor
     Tensor backing; // held for as long as the table
     int32_t rows[];
 } Table;
@@ -55,7 +55,7 @@ static int32_t *rows_to_list(Tensor *cache, size_t sequence) {
 static Table table_of(const Tensor *tensor) {
     if (tensor->is_cache) return *(const Table *)tensor->data;
     size_t size = (size_t)tensor->dims[SIZE];
-    return (Table){{tensor->data, 0, (size_t)tensor->dims[LENGTH] * size, size}, NULL, *tensor};
+    return (Table){{tensor->data, 0, (size_t)tensor->dims[LENGTH] * size, size}, nullptr, *tensor};
 }
 
 static size_t row_of(const Tensor *tensor, size_t sequence, size_t position) {
@@ -123,7 +123,7 @@ static Status move_to_new_store(OpHost *host, const Tensor *past, Tensor *presen
 Status cache_extend(OpHost *host, const Tensor *past, Heads fresh, Tensor *present) {
     size_t batch = (size_t)present->dims[BATCH], kept = past ? (size_t)past->dims[LENGTH] : 0;
     size_t added = (size_t)present->dims[LENGTH] - kept;
-    Table table = past ? table_of(past) : (Table){0};
+    Table table = past ? table_of(past) : (Table){};
     if (table.store && table.store->used + batch * added <= table.store->capacity) {
         TRY(start_table(host, &table, present));
         for (size_t sequence = 0; sequence < batch; sequence++)

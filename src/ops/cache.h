@@ -14,7 +14,7 @@ Heads cache_heads(const Tensor *cache);
 const int32_t *cache_rows(const Tensor *cache, size_t sequence);
 
 // Fills `present`, which has its shape already, with `past` followed by `fresh`. The past may be a
-// cache, a plain tensor or NULL.
+// cache, a plain tensor or nullptr.
 Status cache_extend(OpHost *host, const Tensor *past, Heads fresh, Tensor *present);
 
 // A cache of the listed sequences of a cache or of a plain tensor. They must exist.

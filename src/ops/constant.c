@@ -1,7 +1,7 @@
 #include "ops/constant.h"
 
 const void *constant_publish(Constant *constant, Layout layout, void *copy) {
-    void *first = NULL;
+    void *first = nullptr;
     if (!atomic_compare_exchange_strong(&constant->copies[layout], &first, copy)) {
         slabs_give_back(copy);
         return first;

@@ -26,7 +26,7 @@ typedef struct {
     atomic_bool reused;
 } Constant;
 
-// NULL until that copy is published.
+// nullptr until that copy is published.
 static inline const void *constant_copy(Constant *constant, Layout layout) {
     return atomic_load_explicit(&constant->copies[layout], memory_order_acquire);
 }

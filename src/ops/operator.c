@@ -22,7 +22,7 @@ static Status check_counts(const Operator *op, const Node *node) {
 
 static Status parse_node(const Operator *op, const Node *node, Arena *arena, const void **params) {
     TRY(check_counts(op, node));
-    void *parsed = NULL;
+    void *parsed = nullptr;
     if (op->params_size) TRY_ALLOC(parsed = arena_alloc(arena, 1, op->params_size));
     *params = parsed;
     if (op->release) TRY(arena_defer(arena, op->release, parsed));
@@ -83,7 +83,7 @@ Status operator_execute(const Operator *op, OpCall *call) {
     for (int i = 0; i < call->output_count; i++) {
         Tensor *output = &call->outputs[i];
         if (output->data) call->host->release(call->host, output);
-        output->data = output->owner = NULL;
+        output->data = output->owner = nullptr;
     }
     name_node_in_message(call->node);
     return status;
@@ -98,7 +98,7 @@ typedef struct {
 
 static void *aligned_in(Arena *arena, size_t bytes) {
     char *memory = arena_alloc(arena, MIN(bytes, SIZE_MAX - CACHE_LINE) + CACHE_LINE, 1);
-    return memory ? memory + -(uintptr_t)memory % CACHE_LINE : NULL;
+    return memory ? memory + -(uintptr_t)memory % CACHE_LINE : nullptr;
 }
 
 static Status allocate_in_arena(OpHost *host, Tensor *tensor) {
@@ -114,7 +114,7 @@ static void retain_nothing(OpHost *host, const Tensor *tensor) {
 
 static void forget_data(OpHost *host, Tensor *tensor) {
     (void)host;
-    tensor->data = tensor->owner = NULL;
+    tensor->data = tensor->owner = nullptr;
 }
 
 static void *scratch_in_arena(OpHost *host, size_t bytes) {
@@ -133,7 +133,7 @@ static Status refuse_graph(OpHost *host, const Graph *graph, const Tensor *input
 
 Status operator_evaluate(const Node *node, const Tensor *const *inputs, Arena *arena,
                          Tensor *outputs) {
-    SCOPED_ARENA Arena scratch = {0};
+    SCOPED_ARENA Arena scratch = {};
     ArenaHost host = {
         .host = {allocate_in_arena, retain_nothing, forget_data, scratch_in_arena, text_in_arena,
                  refuse_graph},

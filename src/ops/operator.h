@@ -11,7 +11,7 @@
 // Operators that only plans use. They are never saved, and refused in a file.
 #define MACHINE_DOMAIN "sard.machine"
 
-// False for NULL.
+// False for nullptr.
 static inline bool node_is_machine(const Node *node, const char *op_type) {
     return node && str_equal(node->domain, MACHINE_DOMAIN) && str_equal(node->op_type, op_type);
 }
@@ -21,9 +21,9 @@ typedef struct OpHost OpHost;
 typedef struct {
     const Node *node;
     const void *params;          // as `parse` filled them
-    const Tensor *const *inputs; // NULL where omitted
+    const Tensor *const *inputs; // nullptr where omitted
     int input_count;
-    // Per input, its constant or NULL. See Operator.view_inputs.
+    // Per input, its constant or nullptr. See Operator.view_inputs.
     Constant *const *constants;
     // One per output of the node, omitted ones included, which may be computed or not.
     Tensor *outputs;
@@ -46,9 +46,9 @@ struct OpHost {
     // Take and drop a hold on a tensor's data. An output that `run` fills itself carries one.
     void (*retain)(OpHost *host, const Tensor *tensor);
     void (*release)(OpHost *host, Tensor *tensor);
-    // Aligned, uninitialised memory until the operator returns. NULL on failure.
+    // Aligned, uninitialised memory until the operator returns. nullptr on failure.
     void *(*scratch)(OpHost *host, size_t bytes);
-    // Room for the characters of string elements, for as long as results live. NULL on failure.
+    // Room for the characters of string elements, for as long as results live. nullptr on failure.
     char *(*text)(OpHost *host, size_t bytes);
     // Runs a subgraph of the node. Inputs are borrowed; each output comes with a hold.
     Status (*run_graph)(OpHost *host, const Graph *graph, const Tensor *inputs, Tensor *outputs);
@@ -79,7 +79,7 @@ enum { ANY_COUNT = INT32_MAX, MIN_OPSET = 11, MAX_OPSET = 28 };
 
 typedef struct {
     const char *name;
-    const char *domain; // NULL for the standard one
+    const char *domain; // nullptr for the standard one
     int since;          // the first opset of its domain that this descriptor serves
     int min_inputs;     // these may not be omitted
     int max_inputs;
@@ -111,7 +111,7 @@ typedef struct {
     bool (*takes_cache)(const OpCall *call, int input);
 } Operator;
 
-// NULL when sard lacks the node's operator at its opset.
+// nullptr when sard lacks the node's operator at its opset.
 const Operator *operator_find(const Node *node);
 // Every operator, for listings.
 const Operator *const *operator_list(size_t *count);
@@ -128,14 +128,14 @@ Status operator_execute(const Operator *op, OpCall *call);
 Status operator_evaluate(const Node *node, const Tensor *const *inputs, Arena *arena,
                          Tensor *outputs);
 
-// NULL when omitted.
+// nullptr when omitted.
 static inline const Tensor *op_input(const OpCall *call, int index) {
-    return index < call->input_count ? call->inputs[index] : NULL;
+    return index < call->input_count ? call->inputs[index] : nullptr;
 }
 
 // Whether the node has that output.
 static inline bool op_wants(const OpCall *call, int index) {
-    return node_output(call->node, index) != NULL;
+    return node_output(call->node, index) != nullptr;
 }
 
 // An input among Operator.view_inputs, constant or not, as a view.

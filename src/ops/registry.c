@@ -8,7 +8,7 @@ static const Operator *const OPERATORS[] = {
 #define OPERATOR(descriptor) &(descriptor),
 #include "ops/list.inc"
 #undef OPERATOR
-    NULL,
+    nullptr,
 };
 
 const Operator *const *operator_list(size_t *count) {
@@ -18,8 +18,8 @@ const Operator *const *operator_list(size_t *count) {
 
 // Of several descriptors with one name, the latest that the opset reaches serves.
 const Operator *operator_find(const Node *node) {
-    if (!node->domain[0] && node->opset > MAX_OPSET) return NULL;
-    const Operator *best = NULL;
+    if (!node->domain[0] && node->opset > MAX_OPSET) return nullptr;
+    const Operator *best = nullptr;
     for (const Operator *const *entry = OPERATORS; *entry; entry++) {
         const Operator *op = *entry;
         if (op->name[0] == node->op_type[0] && str_equal(op->name, node->op_type) &&

@@ -82,8 +82,7 @@ bool dim_broadcast(Dim a, Dim b, Dim *dim) {
 Dim dim_add(Dim a, Dim b) {
     if (a == 0 || b == 0) return a == 0 ? b : a;
     Dim sum;
-    if (dim_is_symbolic(a) || dim_is_symbolic(b) || __builtin_add_overflow(a, b, &sum))
-        return DIM_UNKNOWN;
+    if (dim_is_symbolic(a) || dim_is_symbolic(b) || ckd_add(&sum, a, b)) return DIM_UNKNOWN;
     return sum;
 }
 
@@ -91,8 +90,7 @@ Dim dim_multiply(Dim a, Dim b) {
     if (a == 0 || b == 0) return 0;
     if (a == 1 || b == 1) return a == 1 ? b : a;
     Dim product;
-    if (dim_is_symbolic(a) || dim_is_symbolic(b) || __builtin_mul_overflow(a, b, &product))
-        return DIM_UNKNOWN;
+    if (dim_is_symbolic(a) || dim_is_symbolic(b) || ckd_mul(&product, a, b)) return DIM_UNKNOWN;
     return product;
 }
 
@@ -143,7 +141,7 @@ static Status set_list_count(ShortList *list, const char *name, size_t count) {
 }
 
 Status short_list_from_tensor(const Tensor *tensor, const char *name, ShortList *list) {
-    list->given = tensor != NULL;
+    list->given = tensor != nullptr;
     list->count = 0;
     if (!tensor) return OK;
     TRY(require_type(tensor, TYPES_INDEX, name));
@@ -166,7 +164,7 @@ Status short_list_of_sizes(const Tensor *tensor, const char *name, ShortList *li
 
 Status short_list_from_attribute(const Node *node, const char *name, ShortList *list) {
     const Attribute *attribute = node_attribute(node, name, ATTRIBUTE_INTS);
-    list->given = attribute != NULL;
+    list->given = attribute != nullptr;
     TRY(set_list_count(list, name, attribute ? attribute->count : 0));
     if (attribute) copy_bytes(list->items, attribute->integers, attribute->count * sizeof(int64_t));
     return OK;

@@ -27,7 +27,7 @@ static inline bool type_in(DataType type, TypeSet set) {
     return (unsigned)type < 32 && (set & TYPE_SET(type));
 }
 
-// Each passes a NULL tensor, which is an omitted input.
+// Each passes a nullptr tensor, which is an omitted input.
 Status require_type(const Tensor *tensor, TypeSet allowed, const char *role);
 Status require_same_type(const Tensor *a, const Tensor *b);
 Status require_rank(const Tensor *tensor, int least, int most, const char *role);
@@ -39,7 +39,7 @@ Status type_attribute(const Node *node, const char *name, DataType *type);
 
 // ---- Dimensions
 
-// Sets type, rank and dims. With NULL for `dims`, they are unknown.
+// Sets type, rank and dims. With nullptr for `dims`, they are unknown.
 void tensor_describe(Tensor *tensor, DataType type, int rank, const Dim *dims);
 // Refuses a result with more than MAX_RANK axes.
 Status check_result_rank(int64_t rank);
@@ -75,7 +75,7 @@ typedef struct {
 
 // Whether the count is known and no item is symbolic.
 bool short_list_is_known(const ShortList *list);
-// From an int32 or int64 tensor of at most one axis, or NULL.
+// From an int32 or int64 tensor of at most one axis, or nullptr.
 Status short_list_from_tensor(const Tensor *tensor, const char *name, ShortList *list);
 // The same for sizes: at most MAX_RANK of them, and none negative.
 Status short_list_of_sizes(const Tensor *tensor, const char *name, ShortList *list);

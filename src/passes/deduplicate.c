@@ -114,11 +114,11 @@ static Status merge_if_equal(Finder *finder, Value *value) {
 static Distinct *find_transpose(const Finder *finder, const Distinct *matrix) {
     Weight view = weight_transposed(*matrix->value->weight);
     uint64_t digest = digest_of(&view, PREFIX_ELEMENTS);
-    if (!map_get(&finder->by_prefix, key_of(&digest))) return NULL;
+    if (!map_get(&finder->by_prefix, key_of(&digest))) return nullptr;
     digest = digest_of(&view, SIZE_MAX);
     Distinct *twin = map_get(&finder->by_digest, key_of(&digest));
-    if (!twin || twin == matrix || twin->paired) return NULL;
-    return weight_equal(twin->value->weight, &view) ? twin : NULL;
+    if (!twin || twin == matrix || twin->paired) return nullptr;
+    return weight_equal(twin->value->weight, &view) ? twin : nullptr;
 }
 
 static bool is_gathered(const Value *value) {
@@ -140,7 +140,7 @@ static Status spell_as_transpose(Value *dropped, Distinct *kept) {
 
 // An embedding table keeps its layout: products take either, but a lookup wants whole rows.
 static Status merge_if_transposed(Finder *finder, Distinct *matrix) {
-    Distinct *twin = matrix->paired ? NULL : find_transpose(finder, matrix);
+    Distinct *twin = matrix->paired ? nullptr : find_transpose(finder, matrix);
     weight_release_pages(matrix->value->weight);
     if (!twin) return OK;
     weight_release_pages(twin->value->weight);

@@ -19,17 +19,17 @@ enum { FIRST_STANDARD_LAYER_NORMALIZATION = 17 };
 
 static const VendorOperator *find_operator(const Node *node) {
     if (node_is(node, "LayerNormalization") && node->opset >= FIRST_STANDARD_LAYER_NORMALIZATION)
-        return NULL;
+        return nullptr;
     for (size_t i = 0; i < COUNT_OF(OPERATORS); i++)
         if (node->domain[0] == OPERATORS[i].domain[0] &&
             str_equal(node->op_type, OPERATORS[i].op_type) &&
             str_equal(node->domain, OPERATORS[i].domain))
             return &OPERATORS[i];
-    return NULL;
+    return nullptr;
 }
 
 bool is_vendor_operator(const Node *node) {
-    return find_operator(node) != NULL;
+    return find_operator(node) != nullptr;
 }
 
 static Status expand_with(Sweep *sweep, Node *node, const VendorOperator *op) {
@@ -37,7 +37,7 @@ static Status expand_with(Sweep *sweep, Node *node, const VendorOperator *op) {
         if (!node_input(node, i)) return fail(ERR_INVALID, "input %d is missing", i);
     Builder b = builder_before(node);
     b.scope = node->name;
-    Value *results[MAX_VENDOR_OUTPUTS] = {0};
+    Value *results[MAX_VENDOR_OUTPUTS] = {};
     TRY(op->expand(&b, node, results));
     TRY(b.status);
     for (int i = 0; i < node->output_count; i++)
@@ -64,5 +64,5 @@ static Status look_for_vendor_operators(Graph *graph, void *found) {
 Status expand_vendor_operators(Model *model) {
     bool found = false;
     TRY(graph_walk(model->graph, look_for_vendor_operators, &found));
-    return found ? sweep_model(model, &(Rule){NULL, expand_node}, 1) : OK;
+    return found ? sweep_model(model, &(Rule){nullptr, expand_node}, 1) : OK;
 }

@@ -32,10 +32,10 @@ bool node_has_subgraph(const Node *node) {
 static Status describe_weight(const Weight *weight, Value *value) {
     Tensor *fact = &value->fact;
     *fact = weight_peek(weight);
-    fact->data = NULL;
+    fact->data = nullptr;
     if (weight_count(weight) > MAX_TRACKED_ELEMENTS || !type_size(weight->type)) return OK;
     TRY(weight_tensor(weight, &value->graph->model->arena, fact));
-    if (fact_holds_symbols(fact)) fact->data = NULL; // numbers that would pass for symbols
+    if (fact_holds_symbols(fact)) fact->data = nullptr; // numbers that would pass for symbols
     return OK;
 }
 
@@ -45,7 +45,7 @@ Status infer_constant(Value *value) {
 
 static bool gather_facts(const Node *node, const Tensor **inputs) {
     for (int i = 0; i < node->input_count; i++) {
-        inputs[i] = node->inputs[i] ? &node->inputs[i]->fact : NULL;
+        inputs[i] = node->inputs[i] ? &node->inputs[i]->fact : nullptr;
         if (inputs[i] && (inputs[i]->type == TYPE_UNDEFINED || inputs[i]->rank == RANK_UNKNOWN))
             return false;
     }

@@ -32,7 +32,7 @@ static inline Dim fact_dim(const Value *value, int axis) {
     return value->fact.dims[axis < 0 ? axis + value->fact.rank : axis];
 }
 
-// False for NULL.
+// False for nullptr.
 static inline bool fact_is_float(const Value *value, int rank) {
     return value && value->fact.type == TYPE_FLOAT32 && value->fact.rank == rank;
 }

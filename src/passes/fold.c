@@ -103,7 +103,7 @@ static bool measure_inputs(const Node *node, size_t *total, size_t *copied) {
 }
 
 static Status evaluate(Sweep *sweep, Node *node) {
-    SCOPED_ARENA Arena scratch = {0};
+    SCOPED_ARENA Arena scratch = {};
     size_t count = (size_t)node->input_count;
     Tensor *tensors = arena_new(&scratch, Tensor, count), results[MAX_FOLDED_OUTPUTS];
     const Tensor **inputs = arena_new(&scratch, const Tensor *, count);
@@ -130,7 +130,7 @@ static Status fold(Sweep *sweep, Node *node, FoldMode mode) {
     if (node_has_subgraph(node) || !measure_outputs(node, &bytes)) return OK;
     Weight view;
     const Attribute *given =
-        node_is(node, "Constant") ? node_attribute(node, "value", ATTRIBUTE_TENSOR) : NULL;
+        node_is(node, "Constant") ? node_attribute(node, "value", ATTRIBUTE_TENSOR) : nullptr;
     if (given) view = *given->tensor, sweep->weight_bytes += bytes;
     if (!given && mode == FOLD_FOR_SAVING && bytes > bytes_saved(node)) return OK;
     if (given || find_view(node, &view)) {
@@ -161,7 +161,7 @@ static Status fold_for_saving(Sweep *sweep, Node *node) {
 Status fold_constants(Model *model, FoldMode mode) {
     const Rule rules[] = {
         {"If", inline_constant_if},
-        {NULL, mode == FOLD_FOR_SAVING ? fold_for_saving : fold_for_running},
+        {nullptr, mode == FOLD_FOR_SAVING ? fold_for_saving : fold_for_running},
     };
     return sweep_model(model, rules, COUNT_OF(rules));
 }

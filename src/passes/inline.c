@@ -50,7 +50,7 @@ static const Attribute *find_attribute(const Attribute *attributes, size_t count
                                        const char *name) {
     for (size_t i = 0; i < count; i++)
         if (str_equal(attributes[i].name, name)) return &attributes[i];
-    return NULL;
+    return nullptr;
 }
 
 static const Attribute *resolve_reference(Copier *copier, const Attribute *reference) {
@@ -101,7 +101,7 @@ static Status bind_arguments(Inliner *inliner, const Node *call, const Graph *bo
         values[body->inputs.items[i]->id] = node_input(call, (int)i);
     for (const Node *node = body->first; node; node = node->next)
         for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i]) values[node->outputs[i]->id] = NULL;
+            if (node->outputs[i]) values[node->outputs[i]->id] = nullptr;
     for (int i = 0; i < call->output_count; i++) {
         const Value *result = body->outputs.items[i].value;
         if (result->producer && !values[result->id]) values[result->id] = call->outputs[i];
@@ -153,7 +153,7 @@ static Status inline_range(Inliner *inliner, Node *node, const Node *end, int de
         TRY(find_callee(inliner, node, &function));
         for (int i = 0; !function && i < node->attribute_count; i++)
             if (attribute_graph(&node->attributes[i]))
-                TRY(inline_range(inliner, node->attributes[i].graph->first, NULL, depth));
+                TRY(inline_range(inliner, node->attributes[i].graph->first, nullptr, depth));
         if (!function) continue;
         if (depth == MAX_CALL_DEPTH)
             return fail(ERR_UNSUPPORTED,
@@ -177,7 +177,7 @@ Status inline_functions(Model *model) {
                                   .new_value = new_value,
                                   .resolve = resolve_reference}};
     TRY(index_functions(&inliner));
-    TRY(inline_range(&inliner, model->graph->first, NULL, 0));
+    TRY(inline_range(&inliner, model->graph->first, nullptr, 0));
     model->functions.count = 0;
     return OK;
 }

@@ -31,7 +31,7 @@ static Status replace_output(Node *node, int index, Value *result) {
     Node *producer = result->producer;
     TRY(value_replace(result, old));
     node_set_output(producer, 0, old);
-    node->outputs[index] = NULL;
+    node->outputs[index] = nullptr;
     return OK;
 }
 
@@ -48,14 +48,14 @@ static Status spell_gelu(Lowering *lowering, Node *node) {
     Builder *b = &lowering->builder;
     Value *x = node->inputs[0];
     if (span_is(node_string(node, "approximate", "none"), "none")) {
-        Value *erf = apply(b, "Erf", apply_number(b, "Div", x, (float)M_SQRT2), NULL);
+        Value *erf = apply(b, "Erf", apply_number(b, "Div", x, (float)M_SQRT2), nullptr);
         Value *doubled = apply(b, "Mul", x, apply_number(b, "Add", erf, 1));
         return replace_node(b, node, apply_number(b, "Mul", doubled, 0.5F));
     }
     Value *half = apply_number(b, "Mul", x, 0.5F);
     Value *cubic = apply_number(b, "Mul", apply_number(b, "Pow", x, 3), 0.044715F);
     Value *inner = apply_number(b, "Mul", apply(b, "Add", x, cubic), (float)sqrt(M_2_PI));
-    Value *gate = apply_number(b, "Add", apply(b, "Tanh", inner, NULL), 1);
+    Value *gate = apply_number(b, "Add", apply(b, "Tanh", inner, nullptr), 1);
     return replace_node(b, node, apply(b, "Mul", half, gate));
 }
 
@@ -70,7 +70,7 @@ static Status spell_normalization(Lowering *lowering, Node *node) {
     Value *centred = node_is(node, "RMSNormalization") ? x : apply(b, "Sub", x, row_mean(b, x));
     Value *variance = row_mean(b, apply_number(b, "Pow", centred, 2));
     Value *padded = apply_number(b, "Add", variance, node_float(node, "epsilon", 1e-5F));
-    Value *normal = apply(b, "Div", centred, apply(b, "Sqrt", padded, NULL));
+    Value *normal = apply(b, "Div", centred, apply(b, "Sqrt", padded, nullptr));
     Value *scaled = apply(b, "Mul", normal, node->inputs[1]);
     return replace_node(b, node, bias ? apply(b, "Add", scaled, bias) : scaled);
 }
@@ -79,7 +79,7 @@ enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE };
 
 // ONNX Runtime's Attention does not broadcast a mask over the queries.
 static Value *repeat_for_queries(Builder *builder, Value *mask, Value *query) {
-    Value *shape = apply(builder, "Shape", query, NULL);
+    Value *shape = apply(builder, "Shape", query, nullptr);
     Value *length = apply(builder, "Gather", shape, emit_ints(builder, INTS(query->fact.rank - 2)));
     Value *one = emit_ints(builder, INTS(1));
     return apply(builder, "Expand", mask, join(builder, VALUES(one, one, length, one), 0));
@@ -88,7 +88,7 @@ static Value *repeat_for_queries(Builder *builder, Value *mask, Value *query) {
 // Layers that share a mask have queries of one length.
 static Value *float_mask(Lowering *lowering, const Node *node, bool row_for_each_query) {
     Value *mask = node_input(node, MASK);
-    if (!mask) return NULL;
+    if (!mask) return nullptr;
     for (size_t i = 0; i < COUNT_OF(lowering->masks); i++)
         if (mask == lowering->masks[i].mask) return lowering->masks[i].spelled;
     Builder *builder = &lowering->builder;
@@ -123,7 +123,7 @@ static bool is_plain_attention(const Node *node) {
 // An input by head, after its past if it has one.
 static Value *all_heads(Builder *b, Node *node, int input) {
     Value *x = node->inputs[input],
-          *past = input == QUERY ? NULL : node_input(node, input - KEY + PAST_KEY);
+          *past = input == QUERY ? nullptr : node_input(node, input - KEY + PAST_KEY);
     if (node->inputs[QUERY]->fact.rank == 4) return x;
     x = split_heads(b, x, node_int(node, "kv_num_heads", 0), INTS(0, 2, 1, 3));
     return past ? join(b, VALUES(past, x), 2) : x;
@@ -136,7 +136,7 @@ static Status spell_attention(Lowering *lowering, Node *node) {
     bool flat = fact->rank == 3;
     int64_t heads = node_int(node, "q_num_heads", 0);
     Value *mask = float_mask(lowering, node, false), *query = all_heads(b, node, QUERY);
-    Value *key = NULL, *turned_key;
+    Value *key = nullptr, *turned_key;
     if (flat && node->output_count == 1) {
         turned_key = split_heads(b, node->inputs[KEY], heads, INTS(0, 2, 3, 1));
     } else {
@@ -181,7 +181,7 @@ static Status axes_as_attribute(Lowering *lowering, Node *node) {
     IntList list = {numbers, weight_count(axes)};
     weight_read(axes, 0, list.count, numbers);
     TRY(node_set_attribute(node, INTS_ATTR("axes", list)));
-    TRY(node_set_input(node, 1, NULL));
+    TRY(node_set_input(node, 1, nullptr));
     node->input_count = 1;
     return OK;
 }
@@ -249,7 +249,7 @@ static const char *const unchanged[] = {
 static const Rule *find_rule(const Rule *rules, size_t count, const Node *node, int opset) {
     for (size_t i = 0; i < count; i++)
         if (opset < rules[i].below && node_is(node, rules[i].op_type)) return &rules[i];
-    return NULL;
+    return nullptr;
 }
 
 static bool is_known(const Node *node) {
@@ -267,7 +267,7 @@ static bool is_built(const Node *node) {
 static Status apply_rules(Graph *graph, const Rule *rules, size_t count, int opset) {
     Lowering lowering = {.opset = opset};
     for (Node *node = graph->first; node; node = node->next) {
-        const Rule *rule = is_built(node) ? find_rule(rules, count, node, opset) : NULL;
+        const Rule *rule = is_built(node) ? find_rule(rules, count, node, opset) : nullptr;
         if (!rule) continue;
         if (node->output_count != 1 && !node_is(node, "Attention"))
             return cannot_spell(node, opset);

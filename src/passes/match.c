@@ -100,7 +100,7 @@ static bool solve_bound(const Search *search, const Goal *goal) {
     Goal part = {goal->pattern->parts[0], goal->value, goal->reader, goal->rest};
     *slot = goal->value;
     if (solve(search, part.pattern ? &part : goal->rest)) return true;
-    *slot = NULL;
+    *slot = nullptr;
     return false;
 }
 

@@ -53,7 +53,7 @@ typedef struct Pattern {
 #define EITHER(...) (&(const Pattern){PATTERN_EITHER, .parts = {__VA_ARGS__}})
 
 typedef struct {
-    Value *values[MAX_MATCH_SLOTS]; // NULL where a slot was in no alternative taken
+    Value *values[MAX_MATCH_SLOTS]; // nullptr where a slot was in no alternative taken
     Node *nodes[MAX_MATCH_NODES];   // the root's first
     int node_count;
 } Match;
@@ -65,7 +65,8 @@ bool match_pattern(const Pattern *pattern, Value *root, Match *match);
 bool match_shared(const Pattern *pattern, Value *root, Match *match);
 
 // Whether an operand of `reader` is a float32 constant of one element that does not raise the rank
-// of the result, which is what SCALAR and NUMBER ask for. `reader` may be NULL to allow any rank.
+// of the result, which is what SCALAR and NUMBER ask for. `reader` may be nullptr to allow any
+// rank.
 bool value_scalar(const Value *value, const Node *reader, float *number);
 
 // Whether the node is a Transpose in exactly that order.

@@ -65,7 +65,7 @@ static Dim derived_from_operands(Symbols *symbols, const Node *node, int first, 
     Dim recipe[2 + 4 * (1 + MAX_RANK)] = {a, b};
     size_t size = 2;
     for (int i = first; i < MIN(node->input_count, first + 4); i++) {
-        const Tensor *operand = node->inputs[i] ? &node->inputs[i]->fact : NULL;
+        const Tensor *operand = node->inputs[i] ? &node->inputs[i]->fact : nullptr;
         if (operand && (!fact_is_exact(operand) || tensor_count(operand) > MAX_RANK))
             return DIM_UNKNOWN;
         size_t count = operand ? tensor_count(operand) : 0;

@@ -7,7 +7,7 @@
 enum { MIN_SAMPLE_ROWS = 16 };
 
 Status list_matrices(const Model *model, Arena *arena, MatrixSummaries *summaries) {
-    SCOPED_MATRICES Matrices found = {0};
+    SCOPED_MATRICES Matrices found = {};
     TRY(find_matrices(model, &found));
     for (size_t i = 0; i < found.matrices.count; i++) {
         const Matrix *matrix = found.matrices.items[i];
@@ -30,7 +30,7 @@ InputRows *find_input_rows(const InputSamples *samples, const Weight *matrix) {
         if (sample.matrix == matrix->data && (Dim)sample.rows->depth == matrix->dims[0])
             return sample.rows;
     }
-    return NULL;
+    return nullptr;
 }
 
 static size_t widest_block(size_t depth, size_t limit) {
@@ -39,7 +39,7 @@ static size_t widest_block(size_t depth, size_t limit) {
     return 0;
 }
 
-// `input` is NULL for a table that no product reads.
+// `input` is nullptr for a table that no product reads.
 static Status start_basis(Matrix *matrix, Value *input, const InputSamples *samples, Arena *arena) {
     Basis *basis = matrix->basis = arena_new(arena, Basis, 1);
     TRY_ALLOC(basis);
@@ -64,7 +64,7 @@ static Status assign_bases(const Model *model, Matrices *found, const QuantizeOp
         const Node *node = found->readers.items[i].node;
         Matrix *matrix = found->readers.items[i].matrix;
         if (matrix->basis || !is_chosen(matrix, options)) continue;
-        if (!matrix->products) TRY(start_basis(matrix, NULL, &options->samples, &found->arena));
+        if (!matrix->products) TRY(start_basis(matrix, nullptr, &options->samples, &found->arena));
         if (node_is(node, "Gather")) continue;
         Basis **shared = &by_input[node->inputs[0]->id];
         if (*shared && (*shared)->depth == matrix_depth(matrix))
@@ -94,7 +94,7 @@ static Status narrow_matrices(Model *model, Matrices *found, Team *team) {
 }
 
 Status quantize_weights(Model *model, const QuantizeOptions *options) {
-    SCOPED_MATRICES Matrices found = {0};
+    SCOPED_MATRICES Matrices found = {};
     TRY(find_matrices(model, &found));
     TRY(assign_bases(model, &found, options));
     TRY(narrow_matrices(model, &found, options->team));

@@ -19,12 +19,12 @@ typedef struct {
 
 typedef ARRAY(InputSample) InputSamples;
 
-// For a [depth, width] matrix; NULL if it has none.
+// For a [depth, width] matrix; nullptr if it has none.
 InputRows *find_input_rows(const InputSamples *samples, const Weight *matrix);
 
 // Zeroed quantizes all that it finds, on one thread.
 typedef struct {
-    const Map *kept_wide; // has the names of the matrices to leave alone; may be NULL
+    const Map *kept_wide; // has the names of the matrices to leave alone; may be nullptr
     bool keeps_tables;    // leave tables that no product reads, which saves time but no space
     InputSamples samples;
     Team *team;

@@ -16,7 +16,7 @@ enum { SWEEPS = 2 };
 Status simplify_model(Model *model, RewriteRule fold) {
     Rule rules[COUNT_OF(RULES)];
     for (size_t i = 0; i < COUNT_OF(RULES); i++)
-        rules[i] = RULES[i].apply == fold_for_running ? (Rule){NULL, fold} : RULES[i];
+        rules[i] = RULES[i].apply == fold_for_running ? (Rule){nullptr, fold} : RULES[i];
     TRY(prune_model(model));
     for (int i = 0; i < SWEEPS; i++) {
         TRY(sweep_model(model, rules, COUNT_OF(rules)));

@@ -5,7 +5,7 @@
 
 #include "graph/builder.h"
 
-// An operator without attributes. `b` is NULL for one that takes one input.
+// An operator without attributes. `b` is nullptr for one that takes one input.
 static inline Value *apply(Builder *builder, const char *op_type, Value *a, Value *b) {
     return emit(builder, op_type, b ? VALUES(a, b) : VALUES(a), NO_ATTRS);
 }
@@ -57,7 +57,7 @@ static inline Value *slice_axis(Builder *builder, Value *x, int64_t axis, int64_
 
 // The size of one axis, as a scalar.
 static inline Value *size_of(Builder *builder, Value *x, int64_t axis) {
-    Value *shape = apply(builder, "Shape", x, NULL);
+    Value *shape = apply(builder, "Shape", x, nullptr);
     return apply(builder, "Gather", shape, emit_int(builder, axis));
 }
 

@@ -8,8 +8,8 @@ enum { MAX_TRIED_LOOP_DEPTH = 2, MAX_LOOP_TRIALS = 6 };
 
 bool value_is_visible(const Value *value, const Graph *graph) {
     if (!value || (value->producer && !value->producer->graph)) return false;
-    while (graph && graph != value->graph) graph = graph->parent ? graph->parent->graph : NULL;
-    return graph != NULL;
+    while (graph && graph != value->graph) graph = graph->parent ? graph->parent->graph : nullptr;
+    return graph != nullptr;
 }
 
 Node *emit_like(Builder *builder, const Node *model, ValueList inputs, int output_count) {
@@ -40,7 +40,7 @@ Status sweep_replace(Sweep *sweep, Node *node, const Builder *builder, ValueList
 static Status remove_dead(Sweep *sweep) {
     while (sweep->maybe_dead.count) {
         Node *node = sweep->maybe_dead.items[--sweep->maybe_dead.count];
-        bool is_dead = node->graph != NULL;
+        bool is_dead = node->graph != nullptr;
         for (int i = 0; is_dead && i < node->output_count; i++)
             is_dead = !node->outputs[i] || value_is_unused(node->outputs[i]);
         if (is_dead) TRY(sweep_remove(sweep, node));
@@ -104,7 +104,7 @@ static Status infer_loop_inputs(Sweep *sweep, Node *loop, Graph *body) {
     Tensor *assumed = arena_new(&sweep->arena, Tensor, body->inputs.count);
     TRY_ALLOC(assumed);
     for (int i = 0; i < loop->input_count; i++) {
-        const Value *initial = i >= 2 ? loop->inputs[i] : NULL;
+        const Value *initial = i >= 2 ? loop->inputs[i] : nullptr;
         assumed[i] = initial ? join(&initial->fact, &initial->fact) : UNKNOWN_FACT;
     }
     // The iteration number is a scalar unless the body declares axes for it.
@@ -226,5 +226,5 @@ Status sweep_model(Model *model, const Rule *rules, size_t rule_count) {
 }
 
 Status infer_shapes(Model *model) {
-    return sweep_model(model, NULL, 0);
+    return sweep_model(model, nullptr, 0);
 }

@@ -13,7 +13,7 @@ typedef struct Sweep Sweep;
 typedef Status (*RewriteRule)(Sweep *sweep, Node *node);
 
 typedef struct {
-    const char *op_type; // of the standard nodes that it wants; NULL for every node
+    const char *op_type; // of the standard nodes that it wants; nullptr for every node
     RewriteRule apply;
 } Rule;
 

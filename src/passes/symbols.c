@@ -9,12 +9,12 @@ void symbols_free(Symbols *symbols) {
 }
 
 Symbol *symbol_of(const Symbols *symbols, Dim dim) {
-    if (dim < DIM_SYMBOL(0) || dim >= DIM_SYMBOL((Dim)symbols->all.count)) return NULL;
+    if (dim < DIM_SYMBOL(0) || dim >= DIM_SYMBOL((Dim)symbols->all.count)) return nullptr;
     return &symbols->all.items[dim - DIM_SYMBOL(0)];
 }
 
 Dim symbol_fresh(Symbols *symbols) {
-    if (symbols->status == OK) symbols->status = array_push(&symbols->all, (Symbol){0});
+    if (symbols->status == OK) symbols->status = array_push(&symbols->all, (Symbol){});
     return symbols->status == OK ? DIM_SYMBOL((Dim)symbols->all.count - 1) : DIM_UNKNOWN;
 }
 
@@ -50,14 +50,14 @@ static Dim commutative(Symbols *symbols, const char *operation, SymbolKind kind,
 
 Dim symbol_sum(Symbols *symbols, Dim a, Dim b) {
     Dim sum;
-    if (a >= 0 && b >= 0) return __builtin_add_overflow(a, b, &sum) ? DIM_UNKNOWN : sum;
+    if (a >= 0 && b >= 0) return ckd_add(&sum, a, b) ? DIM_UNKNOWN : sum;
     if (a == 0 || b == 0) return a + b;
     return commutative(symbols, "+", SYMBOL_SUM, a, b);
 }
 
 Dim symbol_product(Symbols *symbols, Dim a, Dim b) {
     Dim product;
-    if (a >= 0 && b >= 0) return __builtin_mul_overflow(a, b, &product) ? DIM_UNKNOWN : product;
+    if (a >= 0 && b >= 0) return ckd_mul(&product, a, b) ? DIM_UNKNOWN : product;
     if (a == 1 || b == 1) return a == 1 ? b : a;
     return commutative(symbols, "*", SYMBOL_OPAQUE, a, b);
 }

@@ -10,7 +10,7 @@ typedef enum { SYMBOL_OPAQUE, SYMBOL_SUM, SYMBOL_BROADCAST } SymbolKind;
 typedef struct {
     SymbolKind kind;
     Dim left, right; // of a sum or a broadcast
-    Value *origin;   // the first value with an axis of this size; may be NULL
+    Value *origin;   // the first value with an axis of this size; may be nullptr
     int axis;
 } Symbol;
 
@@ -24,7 +24,7 @@ typedef struct {
 
 void symbols_free(Symbols *symbols);
 
-// NULL for a number and for DIM_UNKNOWN. Valid until the next new symbol.
+// nullptr for a number and for DIM_UNKNOWN. Valid until the next new symbol.
 Symbol *symbol_of(const Symbols *symbols, Dim dim);
 
 Dim symbol_fresh(Symbols *symbols);

@@ -86,7 +86,7 @@ Status track_elements(Symbols *symbols, const Node *node, unsigned operator_flag
         *(is_data ? &in_data : &in_operands) |= fact_holds_symbols(inputs[i]);
     }
     if (!node_output(node, 0) || !node_is_deterministic(node)) return OK;
-    const Tensor *first = node->input_count ? inputs[0] : NULL;
+    const Tensor *first = node->input_count ? inputs[0] : nullptr;
     if (first &&
         (operator_flags & OP_VIEW || (node_is(node, "Cast") && results->type == first->type))) {
         results->data = first->data;

@@ -49,7 +49,7 @@ static void host_retain(OpHost *host, const Tensor *tensor) {
 
 static void drop(Tensor *tensor) {
     block_release(tensor->owner);
-    tensor->owner = tensor->data = NULL;
+    tensor->owner = tensor->data = nullptr;
     tensor->is_cache = false;
 }
 
@@ -65,9 +65,9 @@ static void host_attach(OpHost *host, const Tensor *holder, const Tensor *held) 
 
 static void *host_scratch(OpHost *host, size_t bytes) {
     Executor *executor = (Executor *)host;
-    if (array_reserve(&executor->scratch, executor->scratch.count + 1) != OK) return NULL;
+    if (array_reserve(&executor->scratch, executor->scratch.count + 1) != OK) return nullptr;
     Block *block = pool_take(&executor->pool, bytes);
-    if (!block) return NULL;
+    if (!block) return nullptr;
     executor->scratch.items[executor->scratch.count++] = block;
     return block_data(block);
 }
@@ -219,7 +219,7 @@ Status executor_take_output(Executor *executor, size_t index, bool keeps, void *
     TRY(tensor_byte_size(output, bytes));
     if (!keeps && *bytes > FEW_BYTES && block_cut_loose(output->owner, output->data, *bytes)) {
         *data = output->data;
-        output->owner = output->data = NULL;
+        output->owner = output->data = nullptr;
         return OK;
     }
     TRY_ALLOC(*data = block_new_loose(*bytes));
@@ -233,7 +233,7 @@ Status executor_run(Executor *executor, const Tensor *inputs, const Tensor **out
     executor_drop_outputs(executor); // only now, as they may have come back as inputs
     arena_free(&executor->previous_text);
     executor->previous_text = executor->text;
-    executor->text = (Arena){0};
+    executor->text = (Arena){};
     team_begin(executor->team);
     status =
         run_schedule(executor, plan_schedule(executor->plan, graph), status, executor->outputs);
@@ -297,7 +297,7 @@ Status executor_create(const Plan *plan, Team *team, Executor **executor) {
     Status status = prepare(*executor);
     if (status != OK) {
         executor_free(*executor);
-        *executor = NULL;
+        *executor = nullptr;
     }
     return status;
 }
@@ -309,7 +309,7 @@ bool executor_can_split(const Executor *executor) {
 
 Status executor_solo(Executor *executor, int thread, Executor **solo) {
     if (!executor->solos[thread])
-        TRY(executor_create(executor->plan, NULL, &executor->solos[thread]));
+        TRY(executor_create(executor->plan, nullptr, &executor->solos[thread]));
     *solo = executor->solos[thread];
     (*solo)->profiling = executor->profiling && thread == 0;
     return OK;
@@ -345,7 +345,7 @@ const OperatorTime *executor_profile(Executor *executor, size_t *count) {
     OperatorTime *times = executor->profile;
     *count = 0;
     // Solos work side by side, so the time of one stands for all.
-    const Executor *solo = executor->solos ? executor->solos[0] : NULL;
+    const Executor *solo = executor->solos ? executor->solos[0] : nullptr;
     size_t steps = executor->plan->step_count;
     for (size_t i = 0; i < (solo ? 2 * steps : steps); i++) {
         const StepState *step = i < steps ? &executor->steps[i] : &solo->steps[i - steps];

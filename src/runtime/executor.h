@@ -6,7 +6,7 @@
 
 typedef struct Executor Executor;
 
-// The plan and the team must outlive it. `team` may be NULL, or shared with other executors that
+// The plan and the team must outlive it. `team` may be nullptr, or shared with other executors that
 // the same thread runs.
 Status executor_create(const Plan *plan, Team *team, Executor **executor);
 void executor_free(Executor *executor);

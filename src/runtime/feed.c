@@ -11,7 +11,7 @@ static bool fits_shape(const Tensor *tensor, const Declaration *declared) {
 static Status widen(OpHost *host, const Tensor *narrow, Tensor *wide) {
     Tensor copy = *narrow;
     copy.type = TYPE_INT64;
-    copy.data = copy.owner = NULL;
+    copy.data = copy.owner = nullptr;
     TRY(host->allocate(host, &copy));
     for (size_t i = 0, count = tensor_count(narrow); i < count; i++)
         ((int64_t *)copy.data)[i] = ((const int32_t *)narrow->data)[i];

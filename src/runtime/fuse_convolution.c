@@ -33,13 +33,13 @@ static Value *emit_turn(Builder *builder, Value *image, int rank, bool to_last) 
     return emit(builder, "Transpose", VALUES(image), ATTRS(INTS_ATTR("perm", perm)));
 }
 
-// The same image with its channels last, if it was made from that; or NULL.
+// The same image with its channels last, if it was made from that; or nullptr.
 static Value *before_turn(const Value *image) {
-    if (!is_image(image)) return NULL;
+    if (!is_image(image)) return nullptr;
     int64_t order[MAX_RANK];
     order_of_turn(image->fact.rank, false, order);
     const Node *turn = image->producer;
-    return turn && transposes_as(turn, image->fact.rank, order) ? turn->inputs[0] : NULL;
+    return turn && transposes_as(turn, image->fact.rank, order) ? turn->inputs[0] : nullptr;
 }
 
 static Node *emit_machine(Builder *builder, const char *op_type, const Node *like,
@@ -67,9 +67,9 @@ static Status turn_convolution(Sweep *sweep, Node *node) {
     Builder builder = builder_before(node);
     Value *turned = before_turn(image);
     if (!turned) turned = emit_turn(&builder, image, image->fact.rank, true);
-    Node *fused =
-        emit_machine(&builder, "FusedConv", node,
-                     VALUES(turned, node->inputs[WEIGHTS], node_input(node, BIAS), NULL, NULL));
+    Node *fused = emit_machine(
+        &builder, "FusedConv", node,
+        VALUES(turned, node->inputs[WEIGHTS], node_input(node, BIAS), nullptr, nullptr));
     set_text(&builder, fused, "activation", "none");
     return replace_turned(sweep, node, &builder, fused);
 }
@@ -89,7 +89,7 @@ static bool is_single_number(const Value *value) {
 
 static Status turn_elementwise(Sweep *sweep, Node *node) {
     const Operator *op = operator_find(node);
-    Value *inputs[3] = {0};
+    Value *inputs[3] = {};
     if (!op || !(op->flags & OP_ELEMENTWISE) || node->output_count != 1 ||
         node->input_count > (int)COUNT_OF(inputs) || !is_image(node->outputs[0]))
         return OK;
@@ -99,7 +99,7 @@ static Status turn_elementwise(Sweep *sweep, Node *node) {
         if (turned && input->fact.rank != node->outputs[0]->fact.rank) return OK;
         if (!turned && input && !is_single_number(input)) return OK;
         inputs[i] = turned ? turned : input;
-        any_turned |= turned != NULL;
+        any_turned |= turned != nullptr;
     }
     if (!any_turned) return OK;
     Builder builder = builder_before(node);
@@ -109,13 +109,13 @@ static Status turn_elementwise(Sweep *sweep, Node *node) {
 
 // ---- The epilogue
 
-// The FusedConv behind a value that only `reader` reads, if it has no activation yet; or NULL.
+// The FusedConv behind a value that only `reader` reads, if it has no activation yet; or nullptr.
 static Node *open_convolution(const Value *value, const Node *reader) {
-    Node *node = value ? value->producer : NULL;
+    Node *node = value ? value->producer : nullptr;
     bool open = node_is_machine(node, "FusedConv") && node->graph == reader->graph &&
                 value_sole_reader(value) == reader &&
                 span_is(node_string(node, "activation", ""), "none");
-    return open ? node : NULL;
+    return open ? node : nullptr;
 }
 
 static Node *emit_copy(Builder *builder, const Node *convolution) {
@@ -163,7 +163,7 @@ static float element_of(const Value *constant, size_t index) {
 static Status absorb_batch_norm(Sweep *sweep, Node *node) {
     enum { GAMMA = 1, BETA, MEAN, VARIANCE };
     Value *image = node->inputs[0], *turned = before_turn(image);
-    const Node *convolution = turned ? open_convolution(turned, image->producer) : NULL;
+    const Node *convolution = turned ? open_convolution(turned, image->producer) : nullptr;
     if (!convolution || value_sole_reader(image) != node || node->graph != convolution->graph ||
         !is_image(node->outputs[0]) || convolution->inputs[SCALE] || convolution->inputs[RESIDUAL])
         return OK;
@@ -187,7 +187,8 @@ static Status absorb_batch_norm(Sweep *sweep, Node *node) {
     Value *biases = emit_tensor(&builder, &(Tensor){TYPE_FLOAT32, 1, {channels}, bias});
     Node *fused = emit_like(
         &builder, convolution,
-        VALUES(convolution->inputs[IMAGE], convolution->inputs[WEIGHTS], biases, scales, NULL), 1);
+        VALUES(convolution->inputs[IMAGE], convolution->inputs[WEIGHTS], biases, scales, nullptr),
+        1);
     return replace_turned(sweep, node, &builder, fused);
 }
 
@@ -203,7 +204,7 @@ Status fuse_convolutions(Model *model) {
         {"Add", absorb_residual},     {"Relu", absorb_relu},
         {"MaxPool", turn_pool},       {"AveragePool", turn_pool},
         {"GlobalMaxPool", turn_pool}, {"GlobalAveragePool", turn_pool},
-        {NULL, turn_elementwise},
+        {nullptr, turn_elementwise},
     };
     bool found = false;
     TRY(graph_walk(model->graph, find_convolution, &found));

@@ -16,7 +16,7 @@ typedef struct {
 // The other operand, if the next node is an Add.
 static Value *next_addend(const Projection *p) {
     const Node *add = projection_reader(p);
-    if (!node_is(add, "Add")) return NULL;
+    if (!node_is(add, "Add")) return nullptr;
     return add->inputs[add->inputs[0] == projection_result(p)];
 }
 
@@ -25,7 +25,7 @@ static const char *activation_of(const Node *node) {
         return span_is(node_string(node, "approximate", "none"), "tanh") ? "gelu_tanh" : "gelu";
     if (node_is(node, "Swish") && node_float(node, "alpha", 1) == 1) return "silu";
     if (node_is(node, "Relu")) return "relu";
-    return node_is(node, "Tanh") ? "tanh" : NULL;
+    return node_is(node, "Tanh") ? "tanh" : nullptr;
 }
 
 static Ending absorb_ending(Projection *p) {
@@ -48,7 +48,7 @@ static Status replace_projection(Projection *p) {
     Ending ending = absorb_ending(p);
     Builder builder = builder_before(p->nodes[p->count - 1]);
     builder.scope = p->nodes[0]->name;
-    Value *weight = emit_weight(&builder, NULL, p->weight);
+    Value *weight = emit_weight(&builder, nullptr, p->weight);
     Attribute activation =
         STRING_ATTR("activation", ending.activation ? ending.activation : "none");
     Node *linear =
@@ -143,5 +143,5 @@ static Status group_graph(Graph *graph, void *unused) {
 }
 
 Status group_linears(Model *model) {
-    return graph_walk(model->graph, group_graph, NULL);
+    return graph_walk(model->graph, group_graph, nullptr);
 }

@@ -44,9 +44,9 @@ static Status rewrite(Model *model, const PlanOptions *options) {
 }
 
 Status plan_check_support(const Model *model) {
-    SCOPED_MODEL Model *copy = NULL;
+    SCOPED_MODEL Model *copy = nullptr;
     TRY(model_clone(model, &copy));
-    TRY(keep_live_nodes(copy, &(PlanOptions){0}));
+    TRY(keep_live_nodes(copy, &(PlanOptions){}));
     return refuse_unsupported(copy, true);
 }
 
@@ -64,10 +64,10 @@ static Status build(Plan *plan, const Model *model, WeightStore *store,
 Status plan_create(const Model *model, WeightStore *store, const PlanOptions *options,
                    Plan **plan) {
     TRY_ALLOC(*plan = mem_zalloc(1, sizeof **plan));
-    Status status = build(*plan, model, store, options ? options : &(PlanOptions){0});
+    Status status = build(*plan, model, store, options ? options : &(PlanOptions){});
     if (status != OK) {
         plan_free(*plan);
-        *plan = NULL;
+        *plan = nullptr;
     }
     return status;
 }

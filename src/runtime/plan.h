@@ -39,7 +39,7 @@ typedef struct {
 // Refuses a model with one message that lists all that sard lacks for it.
 Status plan_check_support(const Model *model);
 
-// The model and the store must outlive the plan. `store` and `options` may be NULL.
+// The model and the store must outlive the plan. `store` and `options` may be nullptr.
 Status plan_create(const Model *model, WeightStore *store, const PlanOptions *options, Plan **plan);
 void plan_free(Plan *plan);
 

@@ -18,7 +18,7 @@ enum {
 };
 
 struct Block {
-    _Alignas(CACHE_LINE) Pool *pool;
+    alignas(CACHE_LINE) Pool *pool;
     Block *next, *attached;
     size_t holds;
     unsigned size_class, last_run;
@@ -63,7 +63,7 @@ static Block *new_block(Pool *pool, unsigned size_class) {
     if (pool->idle_bytes > 2 * allowance) free_idle(pool, 1);
     if (pool->idle_bytes > 2 * allowance) free_idle(pool, 0);
     Block *block = mem_alloc_aligned(sizeof *block + class_bytes(size_class));
-    if (!block) return NULL;
+    if (!block) return nullptr;
     *block = (Block){.pool = pool, .size_class = size_class};
     ASAN_POISON_MEMORY_REGION(block_data(block), class_bytes(size_class));
     return block;
@@ -72,15 +72,15 @@ static Block *new_block(Pool *pool, unsigned size_class) {
 Block *pool_take(Pool *pool, size_t bytes) {
     if (bytes > MAX_TENSOR_BYTES) {
         error_set("out of memory: a run asked for %zu bytes", bytes);
-        return NULL;
+        return nullptr;
     }
     unsigned wanted = class_for(bytes);
-    Block *block = NULL;
+    Block *block = nullptr;
     for (unsigned size_class = wanted; !block && size_class <= wanted + CLASSES_TO_SEARCH;
          size_class++)
         if (pool->idle[size_class]) block = unlink_idle(pool, &pool->idle[size_class]);
     if (!block) block = new_block(pool, wanted);
-    if (!block) return NULL;
+    if (!block) return nullptr;
     block->holds = 1;
     pool->held_bytes += class_bytes(block->size_class);
     pool->peak_held_bytes = MAX(pool->peak_held_bytes, pool->held_bytes);
@@ -103,7 +103,7 @@ void block_release(Block *block) {
     block->next = pool->idle[block->size_class];
     pool->idle[block->size_class] = block;
     block_release(block->attached);
-    block->attached = NULL;
+    block->attached = nullptr;
 }
 
 void block_attach(Block *holder, Block *held) {
@@ -116,13 +116,13 @@ bool block_cut_loose(Block *block, const void *data, size_t bytes) {
         bytes < class_bytes(block->size_class) / 2)
         return false;
     block->pool->held_bytes -= class_bytes(block->size_class);
-    block->pool = NULL;
+    block->pool = nullptr;
     return true;
 }
 
 void *block_new_loose(size_t bytes) {
     Block *block = mem_alloc_aligned(sizeof *block + bytes);
-    return block ? block_data(block) : NULL;
+    return block ? block_data(block) : nullptr;
 }
 
 void block_free_loose(void *data) {

@@ -16,11 +16,11 @@ typedef struct {
     unsigned runs;
 } Pool;
 
-// A block with one hold, or NULL when out of memory.
+// A block with one hold, or nullptr when out of memory.
 Block *pool_take(Pool *pool, size_t bytes);
 // Aligned to a cache line.
 void *block_data(Block *block);
-// Both accept NULL.
+// Both accept nullptr.
 void block_retain(Block *block);
 void block_release(Block *block);
 // Takes a hold on `held` that lasts as long as `holder` has any.
@@ -29,9 +29,9 @@ void block_attach(Block *holder, Block *held);
 // Takes the block out of its pool for good, if its one hold is on `bytes` that start at `data` and
 // fill most of it. It is then freed by block_free_loose.
 bool block_cut_loose(Block *block, const void *data, size_t bytes);
-// The data of a block that belongs to no pool, or NULL when out of memory.
+// The data of a block that belongs to no pool, or nullptr when out of memory.
 void *block_new_loose(size_t bytes);
-// Takes the data, or NULL.
+// Takes the data, or nullptr.
 void block_free_loose(void *data);
 
 // Frees the blocks that many runs in a row had no use for.

@@ -8,7 +8,7 @@
 Node *projection_reader(const Projection *projection) {
     Node *reader = value_sole_reader(projection_result(projection));
     bool usable = reader && reader->graph == projection->nodes[0]->graph && node_output(reader, 0);
-    return usable ? reader : NULL;
+    return usable ? reader : nullptr;
 }
 
 bool is_constant_vector(const Value *value, Dim length) {
@@ -22,7 +22,7 @@ static bool is_byte(DataType type) {
 
 const Weight *byte_matrix(const Value *value) {
     const Weight *weight = value_constant(value);
-    return weight && weight->rank == 2 && is_byte(weight->type) ? weight : NULL;
+    return weight && weight->rank == 2 && is_byte(weight->type) ? weight : nullptr;
 }
 
 static bool is_single(const Value *value, DataType type) {
@@ -62,7 +62,7 @@ static bool take_byte_weight(Projection *p, const Value *value, bool transposed)
         transposed = !transposed;
     }
     const Node *node = value->producer;
-    const Weight *bytes = dequantizes_to_float(node) ? byte_matrix(node->inputs[0]) : NULL;
+    const Weight *bytes = dequantizes_to_float(node) ? byte_matrix(node->inputs[0]) : nullptr;
     if (!bytes) return false;
     p->weight = transposed ? weight_transposed(*bytes) : *bytes;
     p->weight_scale = node->inputs[1];
@@ -87,16 +87,16 @@ static bool take_byte_input(Projection *p) {
 // What makes the input, unless that is outside a Loop or a branch and so runs less often.
 static const Node *input_producer(const Projection *p) {
     const Node *node = p->input->producer;
-    return node && node->graph == p->nodes[0]->graph ? node : NULL;
+    return node && node->graph == p->nodes[0]->graph ? node : nullptr;
 }
 
 // Takes over an operator whose operand at `side` is a constant vector, and returns that.
 static Value *take_vector(Projection *p, const char *op_type, int side) {
     const Node *node = input_producer(p);
     Dim depth = p->weight.dims[0];
-    if (!node_is(node, op_type) || !is_constant_vector(node->inputs[side], depth)) return NULL;
+    if (!node_is(node, op_type) || !is_constant_vector(node->inputs[side], depth)) return nullptr;
     Value *x = node->inputs[!side];
-    if (x->fact.rank < 1 || fact_dim(x, -1) != depth) return NULL;
+    if (x->fact.rank < 1 || fact_dim(x, -1) != depth) return nullptr;
     p->input = x;
     return node->inputs[side];
 }
@@ -150,7 +150,7 @@ static bool take_matmul_integer(Projection *p, const Node *node) {
     const Node *scales = mul->inputs[mul->inputs[0] == projection_result(p)]->producer;
     if (!node_is(scales, "Mul")) return false;
     projection_absorb_reader(p);
-    int side = value_constant(scales->inputs[1]) != NULL;
+    int side = value_constant(scales->inputs[1]) != nullptr;
     p->is_integer = true;
     p->weight = *bytes;
     p->weight_scale = scales->inputs[side];

@@ -36,7 +36,7 @@ static inline void projection_absorb_reader(Projection *projection) {
 // Whether it is a float32 constant of shape [length].
 bool is_constant_vector(const Value *value, Dim length);
 
-// The constant, if it is a matrix of int8 or uint8; or NULL.
+// The constant, if it is a matrix of int8 or uint8; or nullptr.
 const Weight *byte_matrix(const Value *value);
 
 static inline bool runs_on_int8(Precision precision) {

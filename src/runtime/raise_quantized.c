@@ -67,7 +67,7 @@ static Status raise_scaled_bytes(Sweep *sweep, Node *node) {
     scale.strides[0] = scale.strides[own_axis];
     Builder b = builder_before(node);
     Value *result =
-        emit(&b, "DequantizeLinear", VALUES(match.values[MATRIX], emit_weight(&b, NULL, scale)),
+        emit(&b, "DequantizeLinear", VALUES(match.values[MATRIX], emit_weight(&b, nullptr, scale)),
              ATTRS(INT_ATTR("axis", axis)));
     return sweep_replace(sweep, node, &b, VALUES(result));
 }

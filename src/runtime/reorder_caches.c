@@ -27,5 +27,5 @@ static Status reorder_in_graph(Graph *graph, void *unused) {
 }
 
 Status reorder_caches_in_place(Model *model) {
-    return graph_walk(model->graph, reorder_in_graph, NULL);
+    return graph_walk(model->graph, reorder_in_graph, nullptr);
 }

@@ -22,7 +22,7 @@ static bool is_same_for_all_rows(const Value *value) {
 static bool has_one_result(const Node *node) {
     for (int i = 1; i < node->output_count; i++)
         if (node->outputs[i] && !value_is_unused(node->outputs[i])) return false;
-    return node_output(node, 0) != NULL;
+    return node_output(node, 0) != nullptr;
 }
 
 static bool works_on_last_axis(const Node *node) {
@@ -74,7 +74,7 @@ static bool is_self_attention(const RowDemand *analysis, const Node *node) {
 }
 
 bool reads_first_rows(const Node *node) {
-    const Weight *index = node_is(node, "Gather") ? value_constant(node->inputs[1]) : NULL;
+    const Weight *index = node_is(node, "Gather") ? value_constant(node->inputs[1]) : nullptr;
     if (!index || node_int(node, "axis", 0) != 1 || weight_count(index) != 1 ||
         !type_is_integer(index->type))
         return false;
@@ -142,7 +142,7 @@ static Status propagate(RowDemand *analysis, const Node *node, Rows everything) 
 
 Status row_demand_analyse(Graph *graph, bool real_tokens_only, Arena *arena, RowDemand *analysis) {
     if (!find_anchor(graph, analysis)) {
-        *analysis = (RowDemand){0};
+        *analysis = (RowDemand){};
         return OK;
     }
     analysis->value_count = graph->model->value_count;

@@ -14,8 +14,8 @@ typedef enum {
 
 typedef struct {
     Dim batch, length;
-    Value *mask;      // of the attention nodes that take part; NULL if they have none
-    Rows *demand;     // by value id; NULL when the graph has no such attention
+    Value *mask;      // of the attention nodes that take part; nullptr if they have none
+    Rows *demand;     // by value id; nullptr when the graph has no such attention
     bool *feeds_mask; // by value id
     int value_count;  // when the analysis ran
 } RowDemand;

@@ -24,7 +24,7 @@ typedef struct {
 struct Plan {
     Model *model; // the rewritten copy, whose arena holds the rest
     WeightStore *own_store;
-    Constant **constants; // by value id; NULL for what is computed
+    Constant **constants; // by value id; nullptr for what is computed
     ARRAY(Schedule) schedules;
     size_t step_count;
     bool keeps_caches;

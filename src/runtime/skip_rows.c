@@ -15,7 +15,7 @@ typedef struct {
 static Value *emit_machine(Builder *builder, const char *op_type, ValueList inputs,
                            AttributeList attributes) {
     Node *node = emit_node(builder, MACHINE_DOMAIN, op_type, inputs, 1, attributes);
-    return node ? node->outputs[0] : NULL;
+    return node ? node->outputs[0] : nullptr;
 }
 
 // The first value to be packed is itself whole, and tells the batch size and the length.
@@ -29,7 +29,7 @@ static void select_rows(Packer *packer, Value *padded) {
 
 static Value *packed(Packer *packer, Value *value, Rows rows) {
     if (!packer->row_sets[rows]) select_rows(packer, value);
-    Value *wanted = packer->row_sets[rows], *present = NULL;
+    Value *wanted = packer->row_sets[rows], *present = nullptr;
     if (node_is_machine(value->producer, "UnpackRows")) {
         present = value->producer->inputs[1];
         value = value->producer->inputs[0];
@@ -55,7 +55,7 @@ static Value *rebuild_row_wise(Packer *packer, const Node *node, Rows rows) {
     Value **inputs = arena_new(&packer->arena, Value *, (size_t)node->input_count);
     if (!inputs) {
         builder_fail(&packer->builder, ERR_MEMORY);
-        return NULL;
+        return nullptr;
     }
     for (int i = 0; i < node->input_count; i++) {
         Value *input = node->inputs[i];
@@ -65,7 +65,7 @@ static Value *rebuild_row_wise(Packer *packer, const Node *node, Rows rows) {
     Node *copy = emit_node(&packer->builder, node->domain, node->op_type,
                            (ValueList){inputs, (size_t)node->input_count}, 1,
                            (AttributeList){node->attributes, (size_t)node->attribute_count});
-    if (!copy) return NULL;
+    if (!copy) return nullptr;
     copy->opset = node->opset;
     return copy->outputs[0];
 }
@@ -97,7 +97,7 @@ static void packer_free(Packer *packer) {
 }
 
 Status skip_unread_rows(Model *model, bool real_tokens_only) {
-    SCOPED(packer_free) Packer packer = {0};
+    SCOPED(packer_free) Packer packer = {};
     TRY(row_demand_analyse(model->graph, real_tokens_only, &packer.arena, &packer.analysis));
     if (!packer.analysis.demand) return OK;
     for (Node *node = model->graph->first, *next; node; node = next) {

@@ -76,7 +76,7 @@ static void lacks_free(Lacks *lacks) {
 }
 
 Status refuse_unsupported(Model *model, bool infers_types) {
-    SCOPED(lacks_free) Lacks lacks = {0};
+    SCOPED(lacks_free) Lacks lacks = {};
     lacks.is_readable = check_runnable(model) == OK;
     if (!lacks.is_readable) TRY(add_lack(&lacks, "unreadable", error_message()));
     lacks.has_facts = infers_types && lacks.is_readable;

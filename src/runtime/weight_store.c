@@ -26,7 +26,7 @@ struct WeightStore {
 
 Status weight_store_create(WeightStore **store) {
     TRY_ALLOC(*store = mem_zalloc(1, sizeof **store));
-    pthread_mutex_init(&(*store)->lock, NULL);
+    pthread_mutex_init(&(*store)->lock, nullptr);
     (*store)->slabs = EMPTY_SLABS;
     return OK;
 }
@@ -73,7 +73,7 @@ static void drop_entry(void *held) {
 
 Status weight_store_hold(WeightStore *store, const Weight *weight, Arena *holder,
                          Constant **constant) {
-    Entry *entry = NULL;
+    Entry *entry = nullptr;
     pthread_mutex_lock(&store->lock);
     Status status = hold_entry(store, weight, &entry);
     pthread_mutex_unlock(&store->lock);

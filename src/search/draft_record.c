@@ -1,15 +1,18 @@
 #include "search/draft_record.h"
 
 // What is expected before anything is measured.
-static const double DRAFT_COST = 0.3, CHECK_COST = 0.04;
+static constexpr double DRAFT_COST = 0.3;
+static constexpr double CHECK_COST = 0.04;
 static const double HIT_RATES[GUESS_KINDS] = {0.9, 0.15, 0.35, 0.5, 0.6, 0.7, 0.75, 0.8, 0.9};
 
 // How far one observation moves an estimate. Without any, it drifts back to what was expected, so
 // that a bad spell does not end the guessing for good.
-static const double TIME_WEIGHT = 1.0 / 8, HIT_WEIGHT = 1.0 / 48, DRIFT = 1.0 / 256;
+static constexpr double TIME_WEIGHT = 1.0 / 8;
+static constexpr double HIT_WEIGHT = 1.0 / 48;
+static constexpr double DRIFT = 1.0 / 256;
 
 // A shorter step is bound by its nodes, not by reading weights.
-static const double LEAST_STEP_SECONDS = 3e-4;
+static constexpr double LEAST_STEP_SECONDS = 3e-4;
 
 // Making the drafts costs about five steps. It waits until that is a small part of the time spent,
 // and is likely to be won back in this request, or else in the ones that follow.
@@ -83,7 +86,7 @@ static bool pays(const DraftRecord *record, size_t kind, double chance) {
 
 // An echo is free, but a miss also loses the guesses after it.
 size_t record_choose(const DraftRecord *record, Echo echo, double chance) {
-    static const double TRUSTED_RATE = 0.8;
+    static constexpr double TRUSTED_RATE = 0.8;
     if (record->step_seconds < LEAST_STEP_SECONDS) return NO_GUESS;
     bool echo_pays = echo.length && pays(record, echo.length, chance);
     if (echo_pays && record->hit_rates[echo.length] >= TRUSTED_RATE) return echo.length;

@@ -149,14 +149,14 @@ static void judge_guess(Drafter *drafter, History history, bool hit) {
 
 static Status adopt_row(Drafter *drafter, History history) {
     size_t room = MIN(history.max_length, history.length + RESERVED_TOKENS);
-    TRY(array_reserve(&drafter->text, room));
+    TRY(array_reserve(&drafter->text, MAX(room, 1)));
     drafter->held = drafter->text.count = history.length - 1;
     copy_bytes(drafter->text.items, history.tokens, drafter->held * sizeof *history.tokens);
     return OK;
 }
 
 Status drafter_advance(Drafter *drafter, History history, Logits *logits) {
-    if (!drafter->text.items) TRY(adopt_row(drafter, history));
+    if (!drafter->text.capacity) TRY(adopt_row(drafter, history));
     TRY(array_reserve(&drafter->text, history.length));
     size_t last = history.length - 1;
     bool hit =

@@ -10,7 +10,7 @@ static void improve_echo(TokenSpan text, TokenSpan earlier, Echo *best) {
 }
 
 Echo find_echo(TokenSpan text, TokenSpan source) {
-    Echo best = {0};
+    Echo best = {};
     improve_echo(text, text, &best);
     improve_echo(text, source, &best);
     return best;

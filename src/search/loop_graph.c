@@ -13,7 +13,7 @@ Status loop_graph_show_ids(Model *copy, const PlanOptions *options) {
     (void)options;
     for (Node *node = copy->graph->first; node; node = node->next)
         if (node_output(node, 0) && str_equal(node->outputs[0]->name, NEW_IDS_NAME))
-            return graph_add_output(copy->graph, node->outputs[0], NULL);
+            return graph_add_output(copy->graph, node->outputs[0], nullptr);
     return refuse_interface();
 }
 
@@ -47,8 +47,8 @@ static Status lay_out(const LoopGraph *graph, const TokenSpan *prompts, size_t c
                       Tensor inputs[2]) {
     size_t width = 0;
     for (size_t i = 0; i < count; i++) width = MAX(width, prompts[i].count);
-    int64_t *ids = arena_new(arena, int64_t, count * width);
-    int64_t *mask = arena_new(arena, int64_t, count * width);
+    int64_t *ids = arena_new(arena, int64_t, count *width);
+    int64_t *mask = arena_new(arena, int64_t, count *width);
     TRY_ALLOC(ids && mask);
     for (size_t row = 0; row < count; row++) {
         size_t first = row * width + (graph->has_source ? 0 : width - prompts[row].count);
@@ -81,7 +81,7 @@ Status loop_graph_search(const LoopGraph *graph, const GenerationSettings *setti
     if (ports->inputs.count != (graph->takes_text ? 2U : 4U + graph->has_source) ||
         ports->outputs.count != 1U + graph->takes_text)
         return refuse_interface();
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     int64_t length = (int64_t)loop_graph_new_tokens(graph, settings, prompts[0]);
     int64_t beams = settings->num_beams, first_token = 0, start = 0;
     Tensor inputs[MOST_INPUTS] = {{TYPE_STRING, 1, {(Dim)count}, (void *)texts},

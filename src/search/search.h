@@ -72,6 +72,6 @@ typedef struct {
     void *context;
 } SearchOutput;
 
-// The settings must have passed generation_check. `team` may be NULL.
+// The settings must have passed generation_check. `team` may be nullptr.
 Status search_run(const GenerationSettings *settings, StepModel model, const SearchPrompt *prompts,
                   size_t prompt_count, Team *team, SearchOutput output);

@@ -18,7 +18,7 @@ typedef struct {
     size_t prompt_count;
 
     Tensor *inputs;        // each with a hold
-    const Tensor *outputs; // NULL after a step that failed
+    const Tensor *outputs; // nullptr after a step that failed
     // Each of these has a line for each row. Sequences are padded on the left.
     Tensor sequences, row_prompts;
     size_t first_width, cached; // columns at the start, and columns that the cache covers
@@ -182,7 +182,7 @@ static bool has_wanted_rows(const Stepper *stepper, const Tensor *scores) {
 }
 
 static Status run_step(Stepper *stepper, Logits *logits) {
-    stepper->outputs = NULL;
+    stepper->outputs = nullptr;
     for (size_t i = 0; i < stepper->graph->inputs.count; i++)
         if (stepper->ports[i].kind < PORT_PAST)
             TRY(feed_step(stepper, stepper->ports[i].kind, &stepper->inputs[i]));
@@ -289,7 +289,7 @@ static Status list_starts(Stepper *stepper, const GenerationSettings *settings) 
         starts[i] =
             (SearchPrompt){has_source ? first : prompt.ids, length,
                            generation_max_length(settings, length, stepper->graphs->position_limit),
-                           has_source ? prompt : (TokenSpan){0}};
+                           has_source ? prompt : (TokenSpan){}};
     }
     stepper->starts = starts;
     return OK;

@@ -10,14 +10,14 @@
 #include "search/search.h"
 
 typedef struct {
-    const Plan *encoder_plan, *decoder_plan; // the first may be NULL
+    const Plan *encoder_plan, *decoder_plan; // the first may be nullptr
     Executor *encoder, *decoder;             // the decoder's plan should keep_caches
     // An input of the decoder that picks which positions, counted through the batch, get logits.
-    // NULL when all do.
+    // nullptr when all do.
     const char *logit_rows;
     size_t position_limit; // the most tokens that the decoder can take; 0 for no limit
     Team *team;
-    DraftRecord *record; // NULL for no drafting
+    DraftRecord *record; // nullptr for no drafting
 } StepGraphs;
 
 // Gets the graphs as a model, and what its rows start from. Both last until it returns.

@@ -55,7 +55,7 @@ static Status count_weights(Graph *graph, void *context) {
     for (const Node *node = graph->first; node; node = node->next) {
         census->quantizes_batch |= node_is(node, "DynamicQuantizeLinear");
         int first = linear_shared_inputs(node);
-        const Weight *weight = first ? value_constant(node->inputs[first]) : NULL;
+        const Weight *weight = first ? value_constant(node->inputs[first]) : nullptr;
         if (weight)
             *(type_is_float(weight->type) ? &census->floats : &census->bytes) +=
                 weight_count(weight) * (size_t)node->output_count;
@@ -64,7 +64,7 @@ static Status count_weights(Graph *graph, void *context) {
 }
 
 StepTraits step_graph_traits(const Graph *decoder) {
-    Census census = {0};
+    Census census = {};
     (void)graph_walk((Graph *)decoder, count_weights, &census);
     return (StepTraits){census.quantizes_batch, census.floats > census.bytes};
 }

@@ -52,7 +52,7 @@ static Status read_window(void *context, Sequence *sequence, const Rows *logits)
     const Encoding *encoding = &sequence->encoding;
     if (logits->width != 1)
         return fail(ERR_UNSUPPORTED, "the model gives %zu start scores a token", logits->width);
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     float *starts, *ends;
     TRY(weigh_tokens(answerer, encoding, logits->numbers[0], &arena, &starts));
     TRY(weigh_tokens(answerer, encoding, logits->numbers[1], &arena, &ends));
@@ -80,9 +80,9 @@ static Status read_window(void *context, Sequence *sequence, const Rows *logits)
 
 // Answers that read the same but for case pool their scores in the first of them.
 static Status pool_answers(Sequence *window, Arena *arena, Findings *distinct) {
-    SCOPED_MAP Map by_text = {0};
-    SCOPED_BUFFER Buffer lower = {0};
-    SCOPED_ARRAY ARRAY(Finding *) firsts = {0};
+    SCOPED_MAP Map by_text = {};
+    SCOPED_BUFFER Buffer lower = {};
+    SCOPED_ARRAY ARRAY(Finding *) firsts = {};
     for (; window; window = window->next) {
         for (size_t i = 0; i < window->findings.count; i++) {
             Finding *answer = &window->findings.items[i];
@@ -104,14 +104,14 @@ static Status pool_answers(Sequence *window, Arena *arena, Findings *distinct) {
 }
 
 static Status merge_windows(const Answerer *answerer, Sequence *first, Results *results) {
-    SCOPED_ARENA Arena arena = {0};
-    Findings answers = {0};
+    SCOPED_ARENA Arena arena = {};
+    Findings answers = {};
     TRY(pool_answers(first, &arena, &answers));
     // An empty context has the empty answer, so that every text has one.
     if (answerer->settings.allow_no_answer)
         TRY(arena_push(&arena, &answers, (Finding){answerer->no_answer_scores[first->text]}));
     else if (answers.count == 0)
-        TRY(arena_push(&arena, &answers, (Finding){0}));
+        TRY(arena_push(&arena, &answers, (Finding){}));
     Ranking best;
     TRY(ranking_start(&best, MIN(answerer->settings.top, answers.count), &arena));
     for (size_t i = 0; i < answers.count; i++)
@@ -140,7 +140,7 @@ static Status complete_settings(const Runner *runner, AnswerSettings *settings) 
 }
 
 Status task_answer(Runner *runner, Texts texts, AnswerSettings settings, Results *results) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Answerer answerer = {settings, texts.second, .arena = &arena};
     BatchJob job = {.kind = ROW_PER_TOKEN, .read = read_window, .context = &answerer};
     TRY(find_task_output(runner, TASK_QUESTION_ANSWERING, ROLE_START_LOGITS, &job.outputs[0]));

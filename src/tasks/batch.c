@@ -60,7 +60,7 @@ static size_t fixed_axis(const Bundle *bundle, int axis) {
     const Graph *graph = bundle->model->graph;
     const char *name = bundle->about.tensors[ROLE_INPUT_IDS];
     int index = name ? graph_find_input(graph, name) : -1;
-    const Declaration *declared = index < 0 ? NULL : graph->inputs.items[index]->declared;
+    const Declaration *declared = index < 0 ? nullptr : graph->inputs.items[index]->declared;
     return declared && declared->rank == 2 ? (size_t)MAX(declared->dims[axis], 0) : 0;
 }
 
@@ -76,7 +76,7 @@ Status find_max_length(const Runner *runner, size_t *max_length) {
 static BatchRules find_rules(const Bundle *bundle, const Graph *graph) {
     BatchRules rules = {.fixed_height = fixed_axis(bundle, 0),
                         .fixed_length = fixed_axis(bundle, 1),
-                        .can_pad = bundle->about.tensors[ROLE_ATTENTION_MASK] != NULL};
+                        .can_pad = bundle->about.tensors[ROLE_ATTENTION_MASK] != nullptr};
     // This operator takes one scale from the whole batch.
     for (const Node *node = graph->first; node && !rules.mixes_rows; node = node->next)
         rules.mixes_rows = node_is(node, "DynamicQuantizeLinear");
@@ -132,7 +132,7 @@ static Status fill_input(const Batcher *batcher, const Batch *batch, Role role, 
 }
 
 static Status list_masks(const Batch *batch, int32_t mask_id, Arena *arena, Tensor *tensor) {
-    ARRAY(int64_t) positions = {0};
+    ARRAY(int64_t) positions = {};
     for (size_t row = 0; row < batch->count; row++) {
         const Encoding *encoding = &batch->sequences[row]->encoding;
         for (size_t i = 0; i < encoding->count; i++)
@@ -198,8 +198,8 @@ static Status view_output(const Batcher *batcher, const Batch *batch, const Tens
 
 static Status read_outputs(const Batcher *batcher, const Batch *batch, const Tensor *outputs) {
     const BatchJob *job = batcher->job;
-    SCOPED_ARENA Arena arena = {0};
-    Rows rows = {0};
+    SCOPED_ARENA Arena arena = {};
+    Rows rows = {};
     size_t output_count = job->outputs[1] ? 2 : 1;
     for (size_t i = 0; i < output_count; i++) {
         const Tensor *output = &outputs[graph_find_output(batcher->graph, job->outputs[i])];
@@ -221,7 +221,7 @@ static Status read_outputs(const Batcher *batcher, const Batch *batch, const Ten
 }
 
 static Status run_batch(Batcher *batcher, Executor *executor, const Batch *batch) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Tensor *inputs = arena_new(&arena, Tensor, batcher->graph->inputs.count);
     TRY_ALLOC(inputs);
     TRY(fill_inputs(batcher, batch, &arena, inputs));
@@ -295,7 +295,7 @@ Status run_batches(Runner *runner, const Sequences *sequences, const BatchJob *j
         return fail(ERR_UNSUPPORTED, "%s tokenizes its own text: run it on strings", bundle->name);
     if (!bundle->about.tensors[ROLE_INPUT_IDS])
         return fail(ERR_UNSUPPORTED, "%s has no input for token ids", bundle->name);
-    SCOPED_ARRAY ARRAY(Sequence *) sorted = {0};
+    SCOPED_ARRAY ARRAY(Sequence *) sorted = {};
     for (size_t text = 0; text < sequences->text_count; text++) {
         for (Sequence *window = sequences->first[text]; window; window = window->next) {
             TRY(runner_blame(runner, text, check_sequence(bundle, &window->encoding)));

@@ -20,8 +20,8 @@ typedef struct {
 } Rows;
 
 typedef struct {
-    const Model *model; // NULL for the bundle's own
-    ModelEdit *edit;    // may be NULL
+    const Model *model; // nullptr for the bundle's own
+    ModelEdit *edit;    // may be nullptr
     const char *outputs[MAX_TASK_OUTPUTS];
     RowKind kind;
     // Called once for each sequence, in no fixed order and on any thread, one call at a time.

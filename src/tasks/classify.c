@@ -30,7 +30,7 @@ static Status read_labels(void *context, Sequence *sequence, const Rows *logits)
     ScoreFunction function = classifier->function;
     if (function == USUAL_FUNCTION)
         function = usual_function(classifier->about->problem_type, logits->width);
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     float *scores = arena_new(&arena, float, logits->width);
     TRY_ALLOC(scores);
     if (function == NO_FUNCTION)
@@ -55,12 +55,12 @@ Status task_classify(Runner *runner, Texts texts, ClassifySettings settings, Res
     TRY(parse_function(settings.function, &classifier.function));
     BatchJob job = {.kind = ROW_PER_SEQUENCE, .read = read_labels, .context = &classifier};
     TRY(find_task_output(runner, TASK_TEXT_CLASSIFICATION, ROLE_LOGITS, &job.outputs[0]));
-    EncodeJob encoding = {0};
+    EncodeJob encoding = {};
     size_t *limit = &encoding.options.max_length;
     TRY(find_max_length(runner, limit));
     if (settings.max_length && (!*limit || settings.max_length < *limit))
         *limit = settings.max_length;
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Sequences sequences;
     TRY(encode_texts(runner, texts, &encoding, &arena, &sequences, results));
     return run_batches(runner, &sequences, &job);

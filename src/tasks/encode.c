@@ -74,14 +74,14 @@ static Status encode_text(const Work *work, size_t index, int thread) {
     Encoder **encoder = &work->runner->encoders[thread];
     if (!*encoder) TRY(encoder_create(tokenizer, encoder));
 
-    bool is_pair = work->texts.second != NULL;
-    Span first = work->texts.first[index], second = is_pair ? work->texts.second[index] : (Span){0};
+    bool is_pair = work->texts.second != nullptr;
+    Span first = work->texts.first[index], second = is_pair ? work->texts.second[index] : (Span){};
     TRY(prepare_text(job->prefix, job->lower_case, &worker->prepared[0], &first));
-    TRY(prepare_text((Span){0}, job->lower_case, &worker->prepared[1], &second));
+    TRY(prepare_text((Span){}, job->lower_case, &worker->prepared[1], &second));
     Encoding encoding;
-    TRY(encoder_encode(*encoder, first, is_pair ? &second : NULL, &job->options, &encoding));
+    TRY(encoder_encode(*encoder, first, is_pair ? &second : nullptr, &job->options, &encoding));
 
-    Sequence *windows = NULL, **end = &windows;
+    Sequence *windows = nullptr, **end = &windows;
     for (bool found = true; found;) {
         Sequence *sequence = arena_new(&worker->arena, Sequence, 1);
         TRY_ALLOC(sequence);

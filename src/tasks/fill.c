@@ -34,13 +34,13 @@ static Status read_masks(void *context, Sequence *sequence, const Rows *logits) 
     for (size_t mask = 0, at = 0; mask < logits->count; mask++, at++) {
         while (encoding->ids[at] != tokenizer_info(filler->tokenizer)->mask_id) at++;
         kernels()->softmax(logits->numbers[0] + mask * logits->width, scores, logits->width);
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         Ranking best;
         TRY(rank_scores(scores, logits->width, filler->top, &arena, &best));
         for (size_t i = 0; i < best.count; i++) {
             int32_t token = (int32_t)best.items[i].index;
-            SCOPED_BUFFER Buffer word = {0};
-            SCOPED_BUFFER Buffer text = {0};
+            SCOPED_BUFFER Buffer word = {};
+            SCOPED_BUFFER Buffer text = {};
             TRY(tokenizer_decode(filler->tokenizer, &token, 1, 0, &word));
             TRY(decode_filled(filler, encoding, at, token, logits->count == 1, &text));
             Finding finding = {best.items[i].score, buffer_span(&word), buffer_span(&text),
@@ -69,9 +69,9 @@ Status task_fill(Runner *runner, Texts texts, size_t top, Results *results) {
     if (tokenizer_info(filler.tokenizer)->mask_id == NO_TOKEN)
         return fail(ERR_UNSUPPORTED, "the tokenizer of %s has no mask token", runner->bundle->name);
 
-    EncodeJob encoding = {0};
+    EncodeJob encoding = {};
     TRY(find_max_length(runner, &encoding.options.max_length));
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Sequences sequences;
     TRY(encode_texts(runner, texts, &encoding, &arena, &sequences, results));
     for (size_t i = 0; i < texts.count; i++)

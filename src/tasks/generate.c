@@ -42,7 +42,7 @@ static void writing_free(Writing *writing) {
     mem_free(writing->ids.items);
     decoder_free(&writing->decoder);
     buffer_free(&writing->decoded);
-    *writing = (Writing){0};
+    *writing = (Writing){};
 }
 
 static void job_free(Job *job) {
@@ -57,8 +57,9 @@ static Status prepare_graphs(Job *job) {
     // After an encoder the decoder starts from one token, so no logits go unread.
     bool narrows =
         !job->has_source && graph_find_output(bundle->model->graph, role_name(ROLE_LOGITS)) >= 0;
-    RunnerPlan decoder, encoder = {0};
-    PlanRequest request = {bundle->model, narrows ? narrow_logits : NULL, {.keeps_caches = true}};
+    RunnerPlan decoder, encoder = {};
+    PlanRequest request = {
+        bundle->model, narrows ? narrow_logits : nullptr, {.keeps_caches = true}};
     TRY(runner_prepare(runner, &request, &decoder));
     request = (PlanRequest){bundle->encoder, .options = {.real_tokens_only = true}};
     if (bundle->encoder) TRY(runner_prepare(runner, &request, &encoder));
@@ -67,7 +68,7 @@ static Status prepare_graphs(Job *job) {
         .decoder_plan = decoder.plan,
         .encoder = encoder.executor,
         .decoder = decoder.executor,
-        .logit_rows = narrows ? LOGIT_ROWS_INPUT : NULL,
+        .logit_rows = narrows ? LOGIT_ROWS_INPUT : nullptr,
         .position_limit = bundle->about.position_limit,
         .team = runner->team,
         .record = &runner->drafting,
@@ -83,7 +84,7 @@ static Status prepare_loop(Job *job) {
                             .position_limit = job->position_limit};
     TRY(loop_graph_check_settings(&job->loop, bundle->about.generation_config, &job->settings));
     RunnerPlan prepared;
-    PlanRequest request = {bundle->model, job->loop.takes_text ? loop_graph_show_ids : NULL};
+    PlanRequest request = {bundle->model, job->loop.takes_text ? loop_graph_show_ids : nullptr};
     TRY(runner_prepare(job->runner, &request, &prepared));
     job->loop.plan = prepared.plan;
     job->loop.executor = prepared.executor;
@@ -154,7 +155,7 @@ static Status take_tokens(void *context, size_t prompt, const int32_t *tokens, s
                           bool last) {
     Job *job = context;
     Writing *writing = &job->batch[prompt];
-    bool decodes = writing->decoder.tokenizer != NULL;
+    bool decodes = writing->decoder.tokenizer != nullptr;
     for (size_t i = 0; i < count; i++) {
         TRY(array_push(&writing->ids, tokens[i]));
         if (decodes) TRY(decoder_push(&writing->decoder, tokens[i], &writing->decoded));
@@ -192,7 +193,7 @@ static Status search_in_graph(Job *job, const TokenSpan *prompts, size_t count) 
     for (size_t i = 0; i < count; i++) texts[i] = job->batch[i].written;
     TRY(loop_graph_search(&job->loop, &job->settings, prompts, texts, count, answers));
     for (size_t i = 0; i < count; i++) {
-        SCOPED_ARRAY TokenList ids = {0};
+        SCOPED_ARRAY TokenList ids = {};
         for (size_t at = 0; at < answers[i].count; at++)
             TRY(array_push(&ids, (int32_t)answers[i].ids[at]));
         if (job->loop.takes_text) {

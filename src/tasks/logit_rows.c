@@ -20,7 +20,7 @@ static int constant_rank(const Value *value) {
     for (int step = 0; value && step < MAX_HEAD_STEPS; step++) {
         if (value_constant(value)) return value->weight->rank;
         const Node *node = value->producer;
-        const Weight *factor = node_is(node, "Mul") ? value_constant(node_input(node, 1)) : NULL;
+        const Weight *factor = node_is(node, "Mul") ? value_constant(node_input(node, 1)) : nullptr;
         bool scales_matrix =
             factor && node_input(node, 0) && node_is(node->inputs[0]->producer, "Cast");
         bool keeps_rank = node_is(node, "Identity") || node_is(node, "Transpose") ||
@@ -29,7 +29,7 @@ static int constant_rank(const Value *value) {
             const Weight *integers = value_constant(node_input(node->inputs[0]->producer, 0));
             return integers ? MAX(integers->rank, factor->rank) : -1;
         }
-        value = node && keeps_rank ? node_input(node, 0) : NULL;
+        value = node && keeps_rank ? node_input(node, 0) : nullptr;
     }
     return -1;
 }
@@ -100,6 +100,6 @@ Status narrow_logits(Model *model, const PlanOptions *options) {
     rows = emit(&builder, "Gather", VALUES(rows, positions), NO_ATTRS);
     for (int i = head.count - 1; i >= 0; i--)
         rows = repeat_step(&builder, head.steps[i], head.row_inputs[i], rows);
-    emit_output(&builder, rows, name, NULL);
+    emit_output(&builder, rows, name, nullptr);
     return builder.status;
 }

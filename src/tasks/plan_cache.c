@@ -19,9 +19,9 @@ Status plan_cache_create(PlanCache **cache) {
     SCOPED(mem_release) PlanCache *created = mem_zalloc(1, sizeof *created);
     TRY_ALLOC(created);
     TRY(weight_store_create(&created->store));
-    pthread_mutex_init(&created->lock, NULL);
+    pthread_mutex_init(&created->lock, nullptr);
     *cache = created;
-    created = NULL;
+    created = nullptr;
     return OK;
 }
 
@@ -60,7 +60,7 @@ static Status own_output_names(Arena *arena, PlanOptions *options) {
 static Status add_entry(PlanCache *cache, PlanRequest request) {
     TRY(array_reserve(&cache->entries, cache->entries.count + 1));
     TRY(own_output_names(&cache->arena, &request.options));
-    SCOPED_MODEL Model *edited = NULL;
+    SCOPED_MODEL Model *edited = nullptr;
     if (request.edit) {
         TRY(model_clone(request.model, &edited));
         TRY(request.edit(edited, &request.options));
@@ -68,7 +68,7 @@ static Status add_entry(PlanCache *cache, PlanRequest request) {
     Plan *plan;
     TRY(plan_create(edited ? edited : request.model, cache->store, &request.options, &plan));
     cache->entries.items[cache->entries.count++] = (Entry){request, edited, plan};
-    edited = NULL;
+    edited = nullptr;
     return OK;
 }
 

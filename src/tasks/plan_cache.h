@@ -13,7 +13,7 @@ typedef Status ModelEdit(Model *copy, const PlanOptions *options);
 
 typedef struct {
     const Model *model; // must outlive the cache
-    ModelEdit *edit;    // may be NULL
+    ModelEdit *edit;    // may be nullptr
     PlanOptions options;
 } PlanRequest;
 

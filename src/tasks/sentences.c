@@ -9,7 +9,7 @@ typedef struct {
 
 static Status find_prompt(const Bundle *bundle, const char *name, const char **prompt) {
     const Description *about = &bundle->about;
-    SCOPED_BUFFER Buffer names = {0};
+    SCOPED_BUFFER Buffer names = {};
     for (size_t i = 0; i < about->prompt_count; i++) {
         *prompt = about->prompts[i].text;
         if (str_equal(about->prompts[i].name, name)) return OK;
@@ -31,7 +31,7 @@ static Status run_sentences(Runner *runner, Texts texts, const char *prompt_name
         return fail(ERR_UNSUPPORTED, "%s leaves prompts out of its pooling, which sard cannot do",
                     bundle->name);
     TRY(find_max_length(runner, &encoding.options.max_length));
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Sequences sequences;
     TRY(encode_texts(runner, texts, &encoding, &arena, &sequences, results));
     return run_batches(runner, &sequences, job);
@@ -80,5 +80,5 @@ Status task_rerank(Runner *runner, Texts texts, Results *results) {
     if (runner->bundle->about.score_activation == SCORE_UNSUPPORTED)
         return fail(ERR_UNSUPPORTED, "%s scores through an activation that sard lacks",
                     runner->bundle->name);
-    return run_sentences(runner, texts, NULL, NULL, &job, results);
+    return run_sentences(runner, texts, nullptr, nullptr, &job, results);
 }

@@ -57,7 +57,7 @@ static bool continues_word(const Tagger *tagger, const Window *window, size_t to
 
 static Status join_words(const Tagger *tagger, const Span *words, size_t count, Arena *arena,
                          Span *joined) {
-    SCOPED_BUFFER Buffer text = {0};
+    SCOPED_BUFFER Buffer text = {};
     TRY(tokenizer_join(tagger->tokenizer, words, count, &text));
     *joined = (Span){arena_span(arena, buffer_span(&text)), text.size};
     TRY_ALLOC(joined->data);
@@ -145,7 +145,7 @@ static Status find_entities(const Tagger *tagger, const Window *window, Findings
 static Status read_window(void *context, Sequence *sequence, const Rows *logits) {
     const Tagger *tagger = context;
     const Encoding *encoding = &sequence->encoding;
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     size_t width = logits->width;
     Window window = {encoding, tagger->texts[sequence->text], .label_count = width,
                      .arena = &arena};
@@ -194,9 +194,9 @@ static Status drop_overlaps(Arena *arena, Findings *all) {
     TRY_ALLOC(sorted);
     for (size_t i = 0; i < all->count; i++) sorted[i] = &all->items[i];
     qsort(sorted, all->count, sizeof *sorted, leftmost_first);
-    Findings kept = {0};
+    Findings kept = {};
     for (size_t i = 0; i < all->count; i++) {
-        Finding *next = sorted[i], *last = kept.count ? &kept.items[kept.count - 1] : NULL;
+        Finding *next = sorted[i], *last = kept.count ? &kept.items[kept.count - 1] : nullptr;
         if (!last || next->start >= last->end) {
             TRY(arena_push(arena, &kept, *next));
             continue;
@@ -219,7 +219,7 @@ static Status parse_strategy(const char *name, Strategy *strategy) {
 
 Status task_tag(Runner *runner, Texts texts, const char *strategy, size_t stride,
                 Results *results) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Tagger tagger = {&runner->bundle->about, .texts = texts.first, .arena = &arena};
     TRY(parse_strategy(strategy ? strategy : "simple", &tagger.strategy));
     BatchJob job = {.kind = ROW_PER_TOKEN, .read = read_window, .context = &tagger};
@@ -239,7 +239,7 @@ Status task_tag(Runner *runner, Texts texts, const char *strategy, size_t stride
     TRY(run_batches(runner, &sequences, &job));
 
     for (size_t text = 0; text < texts.count; text++) {
-        Findings all = {0};
+        Findings all = {};
         TRY(collect_windows(&tagger, sequences.first[text], &all));
         if (sequences.first[text]->next && tagger.strategy != NONE)
             TRY(drop_overlaps(&arena, &all));

@@ -10,7 +10,7 @@
 
 typedef struct {
     const Span *first;
-    const Span *second; // NULL unless the texts are pairs
+    const Span *second; // nullptr unless the texts are pairs
     size_t count;
 } Texts;
 

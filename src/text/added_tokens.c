@@ -41,8 +41,8 @@ Status added_tokens_add(Arena *arena, AddedTokens *added, const Vocabulary *voca
 }
 
 static Status normalize_spellings(Arena *arena, AddedTokens *added, const Normalizer *normalizer) {
-    SCOPED(normalizer_scratch_free) NormalizerScratch scratch = {0};
-    SCOPED(text_free) TextBuffer padded = {0};
+    SCOPED(normalizer_scratch_free) NormalizerScratch scratch = {};
+    SCOPED(text_free) TextBuffer padded = {};
     for (size_t i = 0; i < added->tokens.count; i++) {
         AddedToken *token = added->tokens.items[i];
         if (!token->normalized) continue;
@@ -58,7 +58,7 @@ static Status normalize_spellings(Arena *arena, AddedTokens *added, const Normal
 
 static Status build_finder(AddedTokens *added, bool normalized) {
     TokenFinder *finder = &added->finders[normalized];
-    SCOPED(vocabulary_free) Vocabulary spellings = {0};
+    SCOPED(vocabulary_free) Vocabulary spellings = {};
     size_t start_count = 0;
     for (size_t i = 0; i < added->tokens.count; i++) {
         const AddedToken *token = added->tokens.items[i];
@@ -95,11 +95,11 @@ const AddedToken *added_token_named(const AddedTokens *added, Span content) {
 }
 
 const AddedToken *added_token_with_id(const AddedTokens *added, int64_t id) {
-    if (!added->tokens.count || id < 0 || id > INT32_MAX) return NULL;
+    if (!added->tokens.count || id < 0 || id > INT32_MAX) return nullptr;
     const AddedToken *key = &(AddedToken){.id = (int32_t)id};
     AddedToken **found = (AddedToken **)bsearch((const void *)&key, (void *)added->tokens.items,
                                                 added->tokens.count, sizeof key, compare_ids);
-    return found ? *found : NULL;
+    return found ? *found : nullptr;
 }
 
 static size_t next_start(const TokenFinder *finder, Span text, size_t at) {
@@ -112,7 +112,7 @@ static size_t next_start(const TokenFinder *finder, Span text, size_t at) {
 }
 
 static TokenMatch longest_at(const AddedTokens *added, const Trie *trie, Span text, size_t start) {
-    TokenMatch match = {NULL, start, start + 1};
+    TokenMatch match = {nullptr, start, start + 1};
     uint32_t node = TRIE_ROOT;
     for (size_t end = start; end < text.size && trie_step(trie->items, &node, text.data[end++]);)
         if (trie->items[node].id != NO_TOKEN)
@@ -140,5 +140,5 @@ TokenMatch added_tokens_find(const AddedTokens *added, bool normalized, Span tex
         if (token->rstrip) match.end = skip_spaces(text, match.end);
         return match;
     }
-    return (TokenMatch){NULL, text.size, text.size};
+    return (TokenMatch){nullptr, text.size, text.size};
 }

@@ -36,12 +36,12 @@ Status added_tokens_add(Arena *arena, AddedTokens *added, const Vocabulary *voca
 Status added_tokens_finish(Arena *arena, AddedTokens *added, const Normalizer *normalizer);
 void added_tokens_free(AddedTokens *added);
 
-// These two give NULL when there is none. The second needs the tokens finished.
+// These two give nullptr when there is none. The second needs the tokens finished.
 const AddedToken *added_token_named(const AddedTokens *added, Span content);
 const AddedToken *added_token_with_id(const AddedTokens *added, int64_t id);
 
 typedef struct {
-    const AddedToken *token; // NULL when there is none, and then the range is the text's end
+    const AddedToken *token; // nullptr when there is none, and then the range is the text's end
     size_t start, end;       // with the white space that it strips
 } TokenMatch;
 

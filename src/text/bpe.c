@@ -86,7 +86,7 @@ static Status resolve_merges(Model *model, const MergeList *list) {
 
 Status bpe_prepare(Model *model, const cJSON *settings, const MergeList *merges) {
     double dropout = 0;
-    const char *unknown = NULL;
+    const char *unknown = nullptr;
     TRY(json_number(settings, "dropout", &dropout));
     if (dropout != 0) return unsupported_setting("BPE", "dropout");
     TRY(require_text(settings, "continuing_subword_prefix", ""));

@@ -14,7 +14,7 @@ static const char base64_digits[] =
 
 Status character_map_spell(Span rules, Buffer *base64) {
     for (size_t at = 0; at < rules.size; at += 3) {
-        uint8_t bytes[3] = {0};
+        uint8_t bytes[3] = {};
         size_t size = MIN(rules.size - at, sizeof bytes);
         memcpy(bytes, rules.data + at, size);
         uint32_t bits = (uint32_t)(bytes[0] << 16 | bytes[1] << 8 | bytes[2]);
@@ -48,7 +48,7 @@ static size_t unit_offset(uint32_t unit) {
     return (size_t)(unit >> 10) << (unit & 1U << 9 ? 8 : 0);
 }
 
-// The replacement of the key's shortest prefix that has one, or NULL.
+// The replacement of the key's shortest prefix that has one, or nullptr.
 static inline const char *find_rule(const CharacterMap *map, Span key) {
     size_t node = unit_offset(map->units[0]);
     for (size_t i = 0; i < key.size && key.data[i]; i++) {
@@ -62,7 +62,7 @@ static inline const char *find_rule(const CharacterMap *map, Span key) {
         if (start >= map->replacements.size || utf8_continues(map->replacements.data[start])) break;
         return map->replacements.data + start;
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool replacements_are_short(Span replacements) {
@@ -124,7 +124,7 @@ static void trace(Tracer *tracer, Span replaced, size_t size, TextBuffer *out) {
     for (; sources; sources--) take_origin(tracer);
 }
 
-// `rule` is NULL to keep the text as it is.
+// `rule` is nullptr to keep the text as it is.
 static inline Status write_text(Tracer *tracer, Span text, const char *rule, TextBuffer *out) {
     Span written = rule ? span_of(rule) : text;
     TRY(text_reserve(out, written.size));
@@ -138,7 +138,7 @@ static inline Status write_text(Tracer *tracer, Span text, const char *rule, Tex
 }
 
 static Status write_grapheme(const CharacterMap *map, Tracer *tracer, Span text, TextBuffer *out) {
-    const char *rule = text.size <= LONGEST_WHOLE_GRAPHEME ? find_rule(map, text) : NULL;
+    const char *rule = text.size <= LONGEST_WHOLE_GRAPHEME ? find_rule(map, text) : nullptr;
     if (rule || text.size == utf8_size(text.data[0])) return write_text(tracer, text, rule, out);
     for (size_t at = 0; at < text.size;) {
         Span character = {text.data + at, utf8_size(text.data[at])};
@@ -162,7 +162,7 @@ Status character_map_apply(const CharacterMap *map, TracedText text, TextBuffer 
     for (size_t at = 0, end = 0; at < text.size; at = end) {
         bool is_ascii = !(text.data[at] & 0x80);
         if (is_ascii && map->keeps_ascii && (end = plain_end(text, at)) > at) {
-            TRY(write_text(&tracer, (Span){text.data + at, end - at}, NULL, out));
+            TRY(write_text(&tracer, (Span){text.data + at, end - at}, nullptr, out));
         } else {
             end = grapheme_end(traced_span(text), at);
             TRY(write_grapheme(map, &tracer, (Span){text.data + at, end - at}, out));

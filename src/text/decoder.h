@@ -10,7 +10,7 @@ typedef struct {
     bool trims_first; // metaspace: the first token's markers are no spaces
 } Joiner;
 
-// Borrows from `json`, which may be NULL.
+// Borrows from `json`, which may be nullptr.
 Status joiner_parse(const cJSON *json, Joiner *joiner);
 
 // A token that is not spelled in bytes, as an added one may be, stands for itself.

@@ -100,7 +100,7 @@ static size_t lay_out_item(Encoder *encoder, LayoutItem item, size_t at) {
         encoder->type_ids.items[at] = item.type;
         encoder->sequence_ids.items[at] = item.sequence;
         if (encoder->options.offsets) {
-            encoder->offsets.items[at] = encoder->byte_offsets.items[at] = (TokenRange){0};
+            encoder->offsets.items[at] = encoder->byte_offsets.items[at] = (TokenRange){};
             encoder->word_ids.items[at] = -1;
         }
         return 1;
@@ -163,8 +163,8 @@ static Status choose_windows(Encoder *encoder, Span text, const Span *second) {
 Status encoder_encode(Encoder *encoder, Span text, const Span *second, const EncodeOptions *options,
                       Encoding *encoding) {
     encoder->options = *options;
-    encoder->is_pair = second != NULL;
-    encoder->windows[0] = encoder->windows[1] = (Window){0};
+    encoder->is_pair = second != nullptr;
+    encoder->windows[0] = encoder->windows[1] = (Window){};
     encoder->sequences[1].ids.count = 0;
     TRY(choose_windows(encoder, text, second));
     return lay_out(encoder, encoding);

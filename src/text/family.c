@@ -22,7 +22,7 @@ static const Family families[] = {
 };
 
 Status family_of_class(const char *class_name, const Family **family) {
-    *family = NULL;
+    *family = nullptr;
     Span name = span_of(class_name);
     if (str_ends_with(class_name, "Fast")) name.size -= strlen("Fast");
     if (span_is(name, "PreTrainedTokenizer") || span_is(name, "TokenizersBackend")) return OK;
@@ -34,7 +34,7 @@ Status family_of_class(const char *class_name, const Family **family) {
 const Family *family_of_model(const char *model_type) {
     for (size_t i = 0; model_type && i < COUNT_OF(families); i++)
         if (str_equal(model_type, families[i].model_type)) return &families[i];
-    return NULL;
+    return nullptr;
 }
 
 // The stages are spelled as tokenizer.json has them, so that one reader and one writer serve all.
@@ -100,12 +100,12 @@ static const cJSON *find_character_map(const cJSON *normalizer) {
     cJSON_ArrayForEach (step, steps) {
         if (component_is(step, "Precompiled")) return step;
     }
-    return NULL;
+    return nullptr;
 }
 
 Status family_stages(const Family *family, const Contents *contents, Tokenizer *tokenizer,
                      const cJSON **model_settings) {
-    SCOPED_BUFFER Buffer text = {0};
+    SCOPED_BUFFER Buffer text = {};
     switch (family->kind) {
     case TOKENIZER_WORDPIECE: TRY(spell_wordpiece(tokenizer, &text)); break;
     case TOKENIZER_BPE: TRY(spell_bpe(tokenizer, &text)); break;
@@ -192,11 +192,11 @@ Status family_post_processor(const Family *family, const Contents *contents, Tok
     const char *const *named = tokenizer->named_tokens;
     const char *const ends[2] = {named[BOS], named[EOS]}, *const bert_ends[2] = {named[CLS],
                                                                                  named[SEP]};
-    SCOPED_BUFFER Buffer text = {0};
+    SCOPED_BUFFER Buffer text = {};
     switch (family->frame) {
     case FRAME_BERT: TRY(spell_template(tokenizer, "(A)", "(A)|B)", bert_ends, &text)); break;
     case FRAME_ROBERTA: TRY(spell_roberta(tokenizer, tokenizer->config, &text)); break;
-    case FRAME_MPNET: TRY(spell_roberta(tokenizer, NULL, &text)); break;
+    case FRAME_MPNET: TRY(spell_roberta(tokenizer, nullptr, &text)); break;
     case FRAME_GPT2: TRY(spell_gpt2(tokenizer, ends, &text)); break;
     case FRAME_XLM_ROBERTA: TRY(spell_template(tokenizer, "(A)", "(A))B)", ends, &text)); break;
     case FRAME_T5: TRY(spell_template(tokenizer, "A)", "A)B)", ends, &text)); break;

@@ -15,9 +15,9 @@ typedef struct {
 // The class that takes tokenizer.json as it is.
 #define PLAIN_CLASS "PreTrainedTokenizerFast"
 
-// Gives NULL for that class, and refuses one that is unknown.
+// Gives nullptr for that class, and refuses one that is unknown.
 Status family_of_class(const char *class_name, const Family **family);
-// NULL when the type is unknown or NULL.
+// nullptr when the type is unknown or nullptr.
 const Family *family_of_model(const char *model_type);
 
 // Sets the recipe's first stages and decoder, and gives the model's settings.

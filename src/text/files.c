@@ -15,7 +15,7 @@ void contents_free(Contents *contents) {
 static Span next_line(Span *rest) {
     const char *end = memchr(rest->data, '\n', rest->size);
     Span line = {rest->data, end ? (size_t)(end - rest->data) : rest->size};
-    size_t taken = line.size + (end != NULL);
+    size_t taken = line.size + (end != nullptr);
     *rest = (Span){rest->data + taken, rest->size - taken};
     line.size -= line.size && line.data[line.size - 1] == '\r';
     return line;
@@ -35,7 +35,8 @@ Status read_vocab_txt(Span text, Contents *contents) {
 Status split_merge(MergeList *merges, size_t start) {
     Buffer *text = &merges->text;
     TRY(text->status);
-    char *space = text->size > start ? memchr(text->data + start, ' ', text->size - start) : NULL;
+    char *space =
+        text->size > start ? memchr(text->data + start, ' ', text->size - start) : nullptr;
     if (!space) return fail(ERR_INVALID, "merge %zu is not two tokens", merges->ends.count / 2 + 1);
     size_t middle = (size_t)(space - text->data);
     memmove(space, space + 1, text->size-- - middle);
@@ -79,7 +80,7 @@ static Status next_field(Span *message, Field *field) {
     const char *end = message->data + message->size;
     pb_wire_type_t type;
     bool at_end;
-    *field = (Field){0};
+    *field = (Field){};
     bool sound = pb_decode_tag(&stream, &type, &field->tag, &at_end);
     if (sound && type == PB_WT_32BIT)
         sound = pb_decode_fixed32(&stream, &field->real);
@@ -122,7 +123,7 @@ Status read_sentencepiece(Span bytes, const char *const fairseq[4], Contents *co
     contents->model->kind = TOKENIZER_UNIGRAM;
     for (size_t i = 0; fairseq && i < 4; i++)
         TRY(add_scored_token(contents->model, span_of(fairseq[i]), 0));
-    Field type = {.number = TYPE_UNIGRAM}, map = {0};
+    Field type = {.number = TYPE_UNIGRAM}, map = {};
     bool has_normalizer = false;
     for (size_t pieces = 0; bytes.size;) {
         Field field;

@@ -7,7 +7,7 @@
 typedef struct {
     Arena *arena; // holds the JSON
     Model *model;
-    cJSON *document; // tokenizer.json without its vocabulary and merges, or NULL
+    cJSON *document; // tokenizer.json without its vocabulary and merges, or nullptr
     // The tokenizers library rounds a score twice as it reads it, and transformers' classes once.
     // The last bit settles ties, as between the ways to cut a row of dashes.
     bool rounds_twice;

@@ -130,7 +130,7 @@ static Status scan_number(Scanner *scanner, double *number) {
         scanner->at = at;
         return OK;
     }
-    cJSON *value = NULL;
+    cJSON *value = nullptr;
     TRY(scan_value(scanner, &value));
     bool is_number = cJSON_IsNumber(value);
     *number = value->valuedouble;
@@ -212,14 +212,14 @@ static Status scan_model_member(Scanner *scanner, cJSON *model) {
     TRY(scan_key(scanner, &key));
     if (str_equal(key, "merges")) {
         scanner->contents->model->kind = TOKENIZER_BPE;
-        return scan_items(scanner, "[]", scan_merge, NULL);
+        return scan_items(scanner, "[]", scan_merge, nullptr);
     }
     if (str_equal(key, "vocab") && peek(scanner) == '[') {
         scanner->contents->model->kind = TOKENIZER_UNIGRAM;
-        return scan_items(scanner, "[]", scan_token_and_score, NULL);
+        return scan_items(scanner, "[]", scan_token_and_score, nullptr);
     }
-    if (str_equal(key, "vocab")) return scan_items(scanner, "{}", scan_token_and_id, NULL);
-    cJSON *value = NULL;
+    if (str_equal(key, "vocab")) return scan_items(scanner, "{}", scan_token_and_id, nullptr);
+    cJSON *value = nullptr;
     TRY(scan_value(scanner, &value));
     return keep_member(model, key, value);
 }
@@ -227,7 +227,7 @@ static Status scan_model_member(Scanner *scanner, cJSON *model) {
 static Status scan_document_member(Scanner *scanner, cJSON *document) {
     const char *key;
     TRY(scan_key(scanner, &key));
-    cJSON *value = NULL;
+    cJSON *value = nullptr;
     if (!str_equal(key, "model")) {
         TRY(scan_value(scanner, &value));
         return keep_member(document, key, value);

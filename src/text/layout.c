@@ -41,7 +41,7 @@ static Status parse_template(Filler filler, const cJSON *json, bool is_pair) {
     const cJSON *items = json_get(json, is_pair ? "pair" : "single"), *item;
     cJSON_ArrayForEach (item, items)
         TRY(add_template_item(filler, item, json_get(json, "special_tokens")));
-    size_t uses[2] = {0};
+    size_t uses[2] = {};
     for (size_t i = 0; i < filler.template->count; i++)
         if (filler.template->items[i].sequence >= 0) uses[filler.template->items[i].sequence]++;
     if (uses[0] == 1 && uses[1] == is_pair) return OK;

@@ -20,5 +20,5 @@ typedef struct {
     bool keeps_first_space;
 } Layout;
 
-// `json` may be NULL.
+// `json` may be nullptr.
 Status layout_parse(const cJSON *json, size_t vocabulary_size, Layout *layout);

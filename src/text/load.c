@@ -10,7 +10,7 @@ typedef enum { TOKENIZER_JSON, VOCAB_TXT, VOCAB_JSON, SPIECE, FAIRSEQ_SPIECE, FO
 static const struct {
     const char *name;
     const char *model_type; // whose family reads it when the model's own cannot
-} formats[FORMAT_COUNT] = {{"tokenizer.json", NULL},
+} formats[FORMAT_COUNT] = {{"tokenizer.json", nullptr},
                            {"vocab.txt", "bert"},
                            {"vocab.json", "gpt2"},
                            {"spiece.model", "t5"},
@@ -131,7 +131,7 @@ static Status assemble(Loader *loader, const Tokenizer **result) {
     const Contents *contents = &loader->contents;
     const cJSON *document = contents->document, *model_settings = json_get(document, "model");
     const Family *family = loader->settings.family;
-    if (family && family->kind != tokenizer->model.kind) family = loader->settings.family = NULL;
+    if (family && family->kind != tokenizer->model.kind) family = loader->settings.family = nullptr;
     bool builds = family && !(document && loader->is_alone);
     tokenizer->class_name = builds ? family->class_name : PLAIN_CLASS;
     tokenizer->config = loader->settings.config;
@@ -166,7 +166,7 @@ static Status parse_object(Arena *arena, Span text, const cJSON **object) {
 
 // A class that the file names beats the model's type.
 static Status read_class(Loader *loader, const cJSON *object) {
-    const char *class_name = NULL;
+    const char *class_name = nullptr;
     TRY(json_string(object, "tokenizer_class", &class_name));
     return class_name ? family_of_class(class_name, &loader->settings.family) : OK;
 }
@@ -187,7 +187,7 @@ static Status read_settings(Loader *loader, Source *source) {
     const cJSON *classed = settings->config;
     if (!json_get(classed, "tokenizer_class")) {
         cJSON *model_config;
-        const char *model_type = NULL;
+        const char *model_type = nullptr;
         TRY(source_optional_json(source, "config.json", &model_config));
         TRY(json_string(classed = model_config, "model_type", &model_type));
         if (family_of_model(model_type)) settings->family = family_of_model(model_type);
@@ -214,7 +214,7 @@ static Status read_pieces(Loader *loader, Span bytes) {
         return add_scored_token(contents->model, span_of(named[MASK]), 0);
     }
     size_t sentinels;
-    TRY(read_sentencepiece(bytes, NULL, contents));
+    TRY(read_sentencepiece(bytes, nullptr, contents));
     TRY(count_sentinels(&loader->settings, &sentinels));
     while (sentinels--) {
         const char *token = arena_printf(&loader->scratch, SENTINEL_FORMAT, sentinels);
@@ -240,7 +240,7 @@ static Status read_text(Loader *loader, Format format, Span text) {
 
 static Status load_from(Loader *loader, Source *source, Format format, const char *path,
                         const Tokenizer **tokenizer) {
-    SCOPED_ARENA Arena mappings = {0};
+    SCOPED_ARENA Arena mappings = {};
     Span text;
     TRY(file_map(&mappings, path, &text));
     TRY_IN(read_text(loader, format, text), "%s", path);
@@ -275,7 +275,7 @@ static Status find_vocabulary(const Family *family, Source *source, Format *form
 
 Status tokenizer_load(Arena *arena, Source *source, const char *model_type,
                       const Tokenizer **tokenizer) {
-    SCOPED(loader_free) Loader loader = {0};
+    SCOPED(loader_free) Loader loader = {};
     Format format;
     const char *path;
     TRY(loader_start(&loader, arena, model_type));
@@ -292,13 +292,13 @@ static Format format_of(const char *name) {
 
 Status tokenizer_load_file(Arena *arena, const char *path, const char *model_type,
                            const Tokenizer **tokenizer) {
-    SCOPED(loader_free) Loader loader = {0};
+    SCOPED(loader_free) Loader loader = {};
     TRY(loader_start(&loader, arena, model_type));
     if (!path_exists(path)) return fail(ERR_NOT_FOUND, "%s does not exist", path);
     const char *folder = path_folder(&loader.scratch, path), *name = path_name(path);
     TRY_ALLOC(folder);
     Source *source;
-    TRY(source_open(&loader.scratch, folder, (SourceOptions){0}, &source));
+    TRY(source_open(&loader.scratch, folder, (SourceOptions){}, &source));
     Format format = format_of(name);
     if (str_equal(name, formats[format].name)) TRY(read_settings(&loader, source));
     loader.is_alone = !loader.settings.config;

@@ -62,7 +62,7 @@ typedef struct {
 } MergeList;
 
 // Each completes a model whose vocabulary is indexed, and may borrow from `settings`:
-// tokenizer.json's "model" object without the vocabulary, or NULL for the defaults.
+// tokenizer.json's "model" object without the vocabulary, or nullptr for the defaults.
 Status wordpiece_prepare(Model *model, const cJSON *settings);
 Status bpe_prepare(Model *model, const cJSON *settings, const MergeList *merges);
 Status unigram_prepare(Model *model, const cJSON *settings);

@@ -43,7 +43,7 @@ static Status parse_step(Arena *arena, const cJSON *json, NormalizerStep *step) 
 }
 
 static Status add_step(Arena *arena, const cJSON *json, Normalizer *normalizer) {
-    NormalizerStep step = {0};
+    NormalizerStep step = {};
     TRY(parse_step(arena, json, &step));
     for (size_t i = 0; i < normalizer->count; i++)
         if (normalizer->steps[i].kind == step.kind)
@@ -54,7 +54,7 @@ static Status add_step(Arena *arena, const cJSON *json, Normalizer *normalizer) 
 }
 
 Status normalizer_parse(Arena *arena, const cJSON *json, Normalizer *normalizer) {
-    *normalizer = (Normalizer){0};
+    *normalizer = (Normalizer){};
     if (!component_is(json, "Sequence")) return json ? add_step(arena, json, normalizer) : OK;
     const cJSON *steps = json_get(json, "normalizers"), *step;
     cJSON_ArrayForEach (step, steps) TRY(add_step(arena, step, normalizer));
@@ -81,7 +81,7 @@ Status normalize(const Normalizer *normalizer, NormalizerScratch *scratch, Trace
     for (size_t i = 0; i < normalizer->count; i++) {
         const NormalizerStep *step = &normalizer->steps[i];
         TextBuffer *out = &scratch->buffers[i % 2];
-        TRY(text_restart(out, text->origins != NULL, text->size));
+        TRY(text_restart(out, text->origins != nullptr, text->size));
         switch (step->kind) {
         case NORMALIZE_BERT: TRY(bert_normalize(step->bert, &scratch->bert, *text, out)); break;
         case NORMALIZE_MAP: TRY(character_map_apply(&step->map, *text, out)); break;

@@ -32,7 +32,7 @@ typedef struct {
     BertScratch bert;
 } NormalizerScratch;
 
-// Borrows from `json`, which may be NULL.
+// Borrows from `json`, which may be nullptr.
 Status normalizer_parse(Arena *arena, const cJSON *json, Normalizer *normalizer);
 // The result lasts until the scratch is used again.
 Status normalize(const Normalizer *normalizer, NormalizerScratch *scratch, TracedText *text);

@@ -7,7 +7,7 @@
 #include "text/model.h"
 #include "text/splitter.h"
 
-// The stages as tokenizer.json describes them. Any may be NULL.
+// The stages as tokenizer.json describes them. Any may be nullptr.
 typedef struct {
     const cJSON *normalizer, *pre_tokenizer, *post_processor, *decoder;
 } Recipe;
@@ -33,5 +33,5 @@ struct Tokenizer {
     Recipe recipe;
     const cJSON *config;
     const char *class_name;
-    const char *named_tokens[NAMED_TOKEN_COUNT]; // NULL where there is none
+    const char *named_tokens[NAMED_TOKEN_COUNT]; // nullptr where there is none
 };

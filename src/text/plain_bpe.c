@@ -104,7 +104,7 @@ static Status is_reachable(const Model *model, size_t id, Scratch *scratch, bool
 Status plain_bpe_write(const Tokenizer *tokenizer, Buffer *vocabulary, Buffer *merges) {
     const Model *model = &tokenizer->model;
     size_t count = model->vocabulary.tokens.count;
-    SCOPED(scratch_free) Scratch scratch = {0};
+    SCOPED(scratch_free) Scratch scratch = {};
     SCOPED(mem_release) bool *reachable = mem_zalloc(count, sizeof *reachable);
     TRY_ALLOC(reachable);
     buffer_printf(vocabulary, "{");
@@ -167,7 +167,7 @@ Status plain_bpe_parse(Arena *arena, Span vocabulary, Span merges, const PlainBp
     TRY_IN(read_vocab_json(vocabulary, &contents), "'vocab'");
     TRY_IN(read_merges_txt(skip_comments(merges), &contents), "'merges'");
     TRY(vocabulary_index(&self->model.vocabulary));
-    TRY(bpe_prepare(&self->model, NULL, &contents.merges));
+    TRY(bpe_prepare(&self->model, nullptr, &contents.merges));
     self->marker_id = vocabulary_find(&self->model.vocabulary, span_of(PLAIN_BPE_MARKER));
     if (self->marker_id == NO_TOKEN)
         return fail(ERR_UNSUPPORTED, "the vocabulary lacks %s", PLAIN_BPE_MARKER);
@@ -212,7 +212,7 @@ Status plain_bpe_encode(const PlainBpe *self, Span text, IdList *ids) {
     const Span marker = span_of(PLAIN_BPE_MARKER);
     if (text.size > INT32_MAX) return fail(ERR_UNSUPPORTED, "a text is past the limit of 2 GB");
     TRY(utf8_check(text));
-    SCOPED(scratch_free) Scratch scratch = {0};
+    SCOPED(scratch_free) Scratch scratch = {};
     while (text.size) {
         const char *found = memmem(text.data, text.size, marker.data, marker.size);
         size_t size = found ? (size_t)(found - text.data) : text.size;

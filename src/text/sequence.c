@@ -12,7 +12,7 @@ static Status mark_word(Sequencer *sequencer, TracedText *word) {
         word->size >= SPACE_MARKER_SIZE && memcmp(word->data, SPACE_MARKER, SPACE_MARKER_SIZE) == 0;
     if (!has_space && (has_marker || !sequencer->tokenizer->splitter.adds_space)) return OK;
     TextBuffer *marked = &sequencer->marked;
-    TRY(text_restart(marked, word->origins != NULL, 0));
+    TRY(text_restart(marked, word->origins != nullptr, 0));
     TRY(text_insert(marked, span_of(SPACE_MARKER), traced_origin(*word, 0)));
     TRY(text_append(marked, traced_slice(*word, has_space, word->size)));
     *word = text_view(marked);
@@ -99,7 +99,7 @@ static Status recall_words(Sequencer *sequencer, TracedText text, const Word *wo
 static Status encode_words(Sequencer *sequencer, TracedText text, Sequence *out) {
     const Splitter *splitter = &sequencer->tokenizer->splitter;
     if (splitter->kind == SPLIT_BYTE_LEVEL && splitter->adds_space && text.data[0] != ' ') {
-        TRY(text_restart(&sequencer->spaced, text.origins != NULL, 0));
+        TRY(text_restart(&sequencer->spaced, text.origins != nullptr, 0));
         TRY(text_insert(&sequencer->spaced, span_of(" "), traced_origin(text, 0)));
         TRY(text_append(&sequencer->spaced, text));
         text = text_view(&sequencer->spaced);

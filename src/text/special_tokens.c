@@ -16,7 +16,7 @@ Status name_special_tokens(const TokenSettings *settings, const Contents *conten
                            Tokenizer *tokenizer) {
     for (NamedToken name = 0; name < NAMED_TOKEN_COUNT; name++) {
         const cJSON *value = find_setting(settings, named_token_keys[name]);
-        AddedToken token = {0};
+        AddedToken token = {};
         if (!value && settings->family) token.content = settings->family->named_tokens[name];
         if (!value && !settings->family && name == PAD)
             TRY(json_string(json_get(contents->document, "padding"), "pad_token", &token.content));
@@ -95,7 +95,7 @@ static Status list_token(Listing *listing, const cJSON *json, double id) {
 }
 
 static Status list_added_tokens_file(Gatherer gatherer, Listing *listing) {
-    SCOPED_MAP Map extras = {0};
+    SCOPED_MAP Map extras = {};
     cJSON *item;
     const cJSON *list = extra_tokens(gatherer.settings->config);
     cJSON_ArrayForEach (item, list) {
@@ -114,11 +114,11 @@ static Status list_added_tokens_file(Gatherer gatherer, Listing *listing) {
 }
 
 static Status add_numbered(Gatherer gatherer, bool builds) {
-    SCOPED_ARRAY Listing listing = {0};
+    SCOPED_ARRAY Listing listing = {};
     const cJSON *in_config = json_get(gatherer.settings->config, "added_tokens_decoder");
     const cJSON *in_document = json_get(gatherer.contents->document, "added_tokens"), *item;
     TRY(list_added_tokens_file(gatherer, &listing));
-    if (builds && in_config) in_document = NULL;
+    if (builds && in_config) in_document = nullptr;
     cJSON_ArrayForEach (item, in_document) {
         double id = 0;
         TRY(json_number(item, "id", &id));
@@ -126,7 +126,7 @@ static Status add_numbered(Gatherer gatherer, bool builds) {
     }
     cJSON_ArrayForEach (item, in_config) {
         if (!item->string) return fail(ERR_INVALID, "\"added_tokens_decoder\" must be an object");
-        TRY(list_token(&listing, item, (double)strtoll(item->string, NULL, 10)));
+        TRY(list_token(&listing, item, (double)strtoll(item->string, nullptr, 10)));
     }
     if (listing.count) qsort(listing.items, listing.count, sizeof *listing.items, compare_listed);
     for (size_t i = 0; i < listing.count; i++) {
@@ -155,7 +155,7 @@ static Status add_named(Gatherer gatherer, bool builds) {
         if (value || builds)
             TRY(add_if_new(gatherer, token));
         else if (tokenizer_id(tokenizer, span_of(token.content)) == NO_TOKEN)
-            tokenizer->named_tokens[name] = NULL;
+            tokenizer->named_tokens[name] = nullptr;
     }
     return OK;
 }

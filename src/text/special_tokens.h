@@ -3,7 +3,7 @@
 
 #include "text/family.h"
 
-// Any member may be NULL.
+// Any member may be nullptr.
 typedef struct {
     const cJSON *config;       // tokenizer_config.json
     const cJSON *special_map;  // special_tokens_map.json
@@ -11,7 +11,7 @@ typedef struct {
     const Family *family;      // it supplies the names that the files leave out
 } TokenSettings;
 
-// The list of special tokens that have no names, under either of its keys; or NULL.
+// The list of special tokens that have no names, under either of its keys; or nullptr.
 const cJSON *extra_tokens(const cJSON *object);
 
 // Sets tokenizer->named_tokens.

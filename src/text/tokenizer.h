@@ -10,7 +10,7 @@ typedef struct Tokenizer Tokenizer;
 struct Source;
 
 // ---- Loading and saving. A tokenizer lives until its arena is freed, and borrows nothing.
-// `model_type` is config.json's, or NULL. It supplies the defaults that the files leave out.
+// `model_type` is config.json's, or nullptr. It supplies the defaults that the files leave out.
 
 // Reads tokenizer.json, or else the vocabulary files, and the settings beside them.
 // ERR_NOT_FOUND when the source holds no tokenizer.
@@ -43,7 +43,7 @@ typedef struct {
 } TokenizerInfo;
 
 const TokenizerInfo *tokenizer_info(const Tokenizer *tokenizer);
-// As the vocabulary spells it, such as "##ing" or "Ġfilm". `data` is NULL for an unknown id.
+// As the vocabulary spells it, such as "##ing" or "Ġfilm". `data` is nullptr for an unknown id.
 Span tokenizer_token(const Tokenizer *tokenizer, int64_t id);
 // NO_TOKEN when there is none.
 int32_t tokenizer_id(const Tokenizer *tokenizer, Span token);
@@ -75,7 +75,7 @@ typedef struct {
     // 0 in the first text and 1 in the second. It is -1 for the special tokens put around them,
     // so `< 0` is transformers' special_tokens_mask.
     const int8_t *sequence_ids;
-    // These three are NULL unless asked for. Around the texts, ranges are empty and words -1.
+    // These three are nullptr unless asked for. Around the texts, ranges are empty and words -1.
     const TokenRange *offsets;      // in characters of the token's own text
     const TokenRange *byte_offsets; // the same ranges in bytes, to slice that text
     const int32_t *word_ids;
@@ -88,7 +88,7 @@ typedef struct Encoder Encoder;
 Status encoder_create(const Tokenizer *tokenizer, Encoder **encoder);
 void encoder_free(Encoder *encoder);
 
-// Encodes `text`, or a pair if `second` is not NULL. Invalid UTF-8 is ERR_INVALID.
+// Encodes `text`, or a pair if `second` is not nullptr. Invalid UTF-8 is ERR_INVALID.
 Status encoder_encode(Encoder *encoder, Span text, const Span *second, const EncodeOptions *options,
                       Encoding *encoding);
 // The next window over what the last encoder_encode cut off, as return_overflowing_tokens gives.

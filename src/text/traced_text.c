@@ -22,7 +22,7 @@ Status text_restart(TextBuffer *buffer, bool traced, size_t room) {
 void text_free(TextBuffer *buffer) {
     mem_free(buffer->bytes.items);
     mem_free(buffer->origins.items);
-    *buffer = (TextBuffer){0};
+    *buffer = (TextBuffer){};
 }
 
 Status text_append(TextBuffer *buffer, TracedText text) {

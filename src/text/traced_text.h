@@ -11,7 +11,7 @@ enum { TEXT_PADDING = 32 };
 typedef struct {
     const char *data;
     size_t size;
-    const uint32_t *origins; // NULL when nobody asked for offsets
+    const uint32_t *origins; // nullptr when nobody asked for offsets
 } TracedText;
 
 static inline Span traced_span(TracedText text) {
@@ -19,7 +19,8 @@ static inline Span traced_span(TracedText text) {
 }
 
 static inline TracedText traced_slice(TracedText text, size_t start, size_t end) {
-    return (TracedText){text.data + start, end - start, text.origins ? text.origins + start : NULL};
+    return (TracedText){text.data + start, end - start,
+                        text.origins ? text.origins + start : nullptr};
 }
 
 static inline uint32_t traced_origin(TracedText text, size_t at) {
@@ -62,5 +63,5 @@ static inline char *text_end(const TextBuffer *buffer) {
 
 static inline TracedText text_view(const TextBuffer *buffer) {
     return (TracedText){buffer->bytes.items, buffer->bytes.count,
-                        buffer->traced ? buffer->origins.items : NULL};
+                        buffer->traced ? buffer->origins.items : nullptr};
 }

@@ -43,7 +43,7 @@ static void sort_by_label(Key *keys, size_t count, Key *spare) {
         }
         return;
     }
-    uint32_t starts[BYTE_VALUES + 2] = {0};
+    uint32_t starts[BYTE_VALUES + 2] = {};
     for (size_t i = 0; i < count; i++) starts[keys[i].label + 1]++;
     for (size_t i = 1; i < COUNT_OF(starts); i++) starts[i] += starts[i - 1];
     for (size_t i = 0; i < count; i++) spare[starts[keys[i].label]++] = keys[i];

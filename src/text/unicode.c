@@ -118,7 +118,7 @@ uint8_t char_combining_class(uint32_t code) {
 
 size_t char_decompose(uint32_t code, uint32_t out[LONGEST_DECOMPOSITION]) {
     utf8proc_ssize_t count = utf8proc_decompose_char(
-        (int32_t)code, (int32_t *)out, LONGEST_DECOMPOSITION, UTF8PROC_DECOMPOSE, NULL);
+        (int32_t)code, (int32_t *)out, LONGEST_DECOMPOSITION, UTF8PROC_DECOMPOSE, nullptr);
     if (count > 0 && count <= LONGEST_DECOMPOSITION &&
         !find_difference(normalization_differences, code))
         return (size_t)count;

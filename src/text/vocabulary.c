@@ -58,7 +58,7 @@ void vocabulary_free(Vocabulary *vocabulary) {
     buffer_free(&vocabulary->text);
     mem_free(vocabulary->tokens.items);
     mem_free(vocabulary->slots);
-    *vocabulary = (Vocabulary){0};
+    *vocabulary = (Vocabulary){};
 }
 
 int32_t vocabulary_find(const Vocabulary *vocabulary, Span token) {

@@ -26,10 +26,10 @@ void vocabulary_free(Vocabulary *vocabulary);
 
 int32_t vocabulary_find(const Vocabulary *vocabulary, Span token);
 
-// `data` is NULL for an id that has no token.
+// `data` is nullptr for an id that has no token.
 static inline Span vocabulary_token(const Vocabulary *vocabulary, size_t id) {
-    if (id >= vocabulary->tokens.count) return (Span){0};
+    if (id >= vocabulary->tokens.count) return (Span){};
     TokenRange range = vocabulary->tokens.items[id];
-    if (range.start > range.end) return (Span){0};
+    if (range.start > range.end) return (Span){};
     return (Span){buffer_text(&vocabulary->text) + range.start, range.end - range.start};
 }

@@ -17,7 +17,7 @@ typedef struct {
     int32_t ids[MOST_CACHED_IDS];
 } CachedWord;
 
-_Static_assert(sizeof(CachedWord) == CACHE_LINE, "a look-up touches one cache line");
+static_assert(sizeof(CachedWord) == CACHE_LINE, "a look-up touches one cache line");
 
 // Zeroed is empty.
 typedef struct {

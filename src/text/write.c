@@ -4,7 +4,7 @@
 
 // Appends a comma and one member.
 static Status write_member(Buffer *out, const char *key, const cJSON *value) {
-    char *text = value ? cJSON_PrintUnformatted(value) : NULL;
+    char *text = value ? cJSON_PrintUnformatted(value) : nullptr;
     if (value && !text) return fail(ERR_MEMORY, "out of memory");
     buffer_printf(out, ",\"%s\":%s", key, text ? text : "null");
     cJSON_free(text);

@@ -20,9 +20,10 @@ typedef struct {
 
 // Makes no assertion, since other threads and processes call it too. A failure leaves zeros.
 static Scores classify_in(sard_session *session) {
-    Scores scores = {0};
+    Scores scores = {};
     sard_results *results;
-    if (sard_classify(session, texts, NULL, TEXT_COUNT, NULL, &results) != SARD_OK) return scores;
+    if (sard_classify(session, texts, nullptr, TEXT_COUNT, nullptr, &results) != SARD_OK)
+        return scores;
     for (size_t i = 0; i < TEXT_COUNT; i++) scores.of[i] = sard_results_item(results, i, 0)->score;
     sard_results_free(results);
     return scores;
@@ -52,7 +53,7 @@ static Scores classify_and_free(sard_model *model) {
 
 static sard_model *open_named(const char *name) {
     sard_model *model;
-    assert_ok(sard_model_open(name, NULL, &model));
+    assert_ok(sard_model_open(name, nullptr, &model));
     return model;
 }
 
@@ -81,16 +82,16 @@ static void assert_saves_as(const sard_model *model, Span expected, Arena *arena
     assert_true(span_equal((Span){data, size}, expected));
     sard_bytes_free(data);
 
-    SCOPED_BUFFER Buffer stream = {0};
+    SCOPED_BUFFER Buffer stream = {};
     assert_ok(sard_model_save_stream(model, write_to_buffer, &stream));
     assert_true(span_equal(buffer_span(&stream), expected));
 }
 
 TEST(the_ways_to_open_and_save_agree) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *path = path_join(&arena, temporary_folder(&arena), "model.onnx");
     sard_model *checkpoint = open_named(CLASSIFIER), *models[3];
-    assert_ok(sard_export(checkpoint, path, NULL, NULL));
+    assert_ok(sard_export(checkpoint, path, nullptr, nullptr));
     Span file;
     assert_ok(file_map(&arena, path, &file));
     assert_saves_as(checkpoint, file, &arena);
@@ -99,9 +100,9 @@ TEST(the_ways_to_open_and_save_agree) {
     char *unaligned = arena_alloc(&arena, file.size + 1, 1);
     memcpy(++unaligned, file.data, file.size);
     models[0] = open_named(path);
-    assert_ok(sard_model_open_bytes(unaligned, file.size, NULL, &models[1]));
+    assert_ok(sard_model_open_bytes(unaligned, file.size, nullptr, &models[1]));
     assert_ok(
-        sard_model_open_stream(read_in_pieces, &(Span){file.data, file.size}, NULL, &models[2]));
+        sard_model_open_stream(read_in_pieces, &(Span){file.data, file.size}, nullptr, &models[2]));
     for (size_t i = 0; i < COUNT_OF(models); i++) {
         assert_saves_as(models[i], file, &arena);
         assert_true(same_scores(classify_and_free(models[i]), expected));
@@ -120,11 +121,12 @@ static int refuse_to_write(void *context, const void *data, size_t size) {
 
 TEST(failures_say_why_and_hand_over_nothing) {
     sard_model *model = open_named(CLASSIFIER), *other = model;
-    assert_fails(sard_model_open_stream(refuse_to_read, NULL, NULL, &other), ERR_IO, "denied");
+    assert_fails(sard_model_open_stream(refuse_to_read, nullptr, nullptr, &other), ERR_IO,
+                 "denied");
     assert_null(other);
-    assert_fails(sard_model_open("/no/such.onnx", NULL, &other), ERR_NOT_FOUND, "such.onnx");
-    assert_fails(sard_model_open(NULL, NULL, &other), ERR_ARGUMENT, "NULL");
-    assert_fails(sard_model_save_stream(model, refuse_to_write, NULL), ERR_IO, "No space");
+    assert_fails(sard_model_open("/no/such.onnx", nullptr, &other), ERR_NOT_FOUND, "such.onnx");
+    assert_fails(sard_model_open(nullptr, nullptr, &other), ERR_ARGUMENT, "NULL");
+    assert_fails(sard_model_save_stream(model, refuse_to_write, nullptr), ERR_IO, "No space");
 
     sard_session *session = session_taking(model, 2);
     sard_results *results;
@@ -133,12 +135,12 @@ TEST(failures_say_why_and_hand_over_nothing) {
     static char spaces[20000];
     memset(spaces, ' ', sizeof spaces);
     sard_text bad[] = {{spaces, sizeof spaces}, {"a", 1}, {"\xff", 1}};
-    assert_fails(sard_classify(session, bad, NULL, 3, NULL, &results), ERR_INVALID, "UTF-8");
+    assert_fails(sard_classify(session, bad, nullptr, 3, nullptr, &results), ERR_INVALID, "UTF-8");
     assert_null(results);
     assert_true(sard_session_failed_text(session, &failed) && failed == 2);
-    assert_fails(sard_fill(session, bad, 1, NULL, &results), ERR_UNSUPPORTED, "fill-mask");
+    assert_fails(sard_fill(session, bad, 1, nullptr, &results), ERR_UNSUPPORTED, "fill-mask");
     assert_false(sard_session_failed_text(session, &failed));
-    assert_ok(sard_classify(session, NULL, NULL, 0, NULL, &results));
+    assert_ok(sard_classify(session, nullptr, nullptr, 0, nullptr, &results));
     assert_null(sard_results_row(results, 0));
     sard_results_free(results);
     sard_session_free(session);
@@ -160,7 +162,7 @@ TEST(options_may_be_older_or_newer) {
     sard_session_free(session);
     newer.unknown = 1;
     assert_fails(sard_session_create(model, &newer.known, &session), ERR_UNSUPPORTED, "lacks");
-    assert_fails(sard_session_create(model, &(sard_session_options){0}, &session), ERR_ARGUMENT,
+    assert_fails(sard_session_create(model, &(sard_session_options){}, &session), ERR_ARGUMENT,
                  "size");
     sard_model_free(model);
 }
@@ -176,7 +178,7 @@ TEST(tensors_are_matched_by_name) {
                             {"input_ids", SARD_INT32, 2, shape, ids}};
     const sard_tensor *outputs;
     size_t count;
-    assert_ok(sard_run(session, inputs, 2, NULL, &outputs, &count));
+    assert_ok(sard_run(session, inputs, 2, nullptr, &outputs, &count));
     assert_int_equal(count, 2);
     float end = ((const float *)outputs[1].data)[2];
 
@@ -186,11 +188,12 @@ TEST(tensors_are_matched_by_name) {
     assert_string_equal(outputs[0].name, "end_logits");
     assert_float_equal(((const float *)outputs[0].data)[2], end, 1e-4);
 
-    assert_fails(sard_run(session, inputs, 1, NULL, &outputs, &count), ERR_ARGUMENT, "input_ids");
+    assert_fails(sard_run(session, inputs, 1, nullptr, &outputs, &count), ERR_ARGUMENT,
+                 "input_ids");
     inputs[1].shape = (int64_t[]){1, -3};
-    assert_fails(sard_run(session, inputs, 2, NULL, &outputs, &count), ERR_INVALID, "input_ids");
+    assert_fails(sard_run(session, inputs, 2, nullptr, &outputs, &count), ERR_INVALID, "input_ids");
     inputs[1] = inputs[0];
-    assert_fails(sard_run(session, inputs, 2, NULL, &outputs, &count), ERR_ARGUMENT, "twice");
+    assert_fails(sard_run(session, inputs, 2, nullptr, &outputs, &count), ERR_ARGUMENT, "twice");
     sard_session_free(session);
 }
 
@@ -201,8 +204,9 @@ TEST(a_tokenizer_opens_alone) {
     assert_fails(sard_model_save(model, "/no/such.onnx"), ERR_ARGUMENT, "tokenizer");
     sard_session *session = session_taking(model, 1);
     sard_results *results;
-    assert_fails(sard_classify(session, texts, NULL, 1, NULL, &results), ERR_ARGUMENT, "tokenizer");
-    assert_ok(sard_tokenize(session, texts, NULL, 1, NULL, &results));
+    assert_fails(sard_classify(session, texts, nullptr, 1, nullptr, &results), ERR_ARGUMENT,
+                 "tokenizer");
+    assert_ok(sard_tokenize(session, texts, nullptr, 1, nullptr, &results));
     const sard_row *row = sard_results_row(results, 0);
     sard_text decoded;
     assert_ok(sard_decode(session, row->ids, row->token_count, true, &decoded));
@@ -225,11 +229,11 @@ static void *call_repeatedly(void *context) {
     Caller *caller = context;
     sard_session *session;
     sard_session_options options = {sizeof options, .threads = 2};
-    if (sard_session_create(caller->model, &options, &session) != SARD_OK) return NULL;
+    if (sard_session_create(caller->model, &options, &session) != SARD_OK) return nullptr;
     for (int i = 0; i < CALLS; i++)
         caller->matches += same_scores(classify_in(session), caller->expected);
     sard_session_free(session);
-    return NULL;
+    return nullptr;
 }
 
 TEST(threads_share_a_model_from_its_first_use) {
@@ -238,10 +242,10 @@ TEST(threads_share_a_model_from_its_first_use) {
     Caller callers[CALLERS];
     for (Caller *caller = callers; caller < callers + CALLERS; caller++) {
         *caller = (Caller){.model = model, .expected = expected};
-        assert_int_equal(pthread_create(&caller->thread, NULL, call_repeatedly, caller), 0);
+        assert_int_equal(pthread_create(&caller->thread, nullptr, call_repeatedly, caller), 0);
     }
     for (Caller *caller = callers; caller < callers + CALLERS; caller++)
-        pthread_join(caller->thread, NULL);
+        pthread_join(caller->thread, nullptr);
     for (Caller *caller = callers; caller < callers + CALLERS; caller++)
         assert_int_equal(caller->matches, CALLS);
     sard_model_free(model);
@@ -254,7 +258,7 @@ TEST(threads_with_batches_of_their_own_give_the_same_scores) {
     Scores expected = classify_and_free(open_named(CLASSIFIER));
     sard_session *session = session_taking(open_named(CLASSIFIER), 3);
     sard_results *results;
-    assert_ok(sard_classify(session, many, NULL, MANY, NULL, &results));
+    assert_ok(sard_classify(session, many, nullptr, MANY, nullptr, &results));
     for (size_t i = 0; i < MANY; i++)
         assert_true(sard_results_item(results, i, 0)->score == expected.of[i % TEXT_COUNT]);
     sard_results_free(results);
@@ -289,5 +293,5 @@ int main(void) {
         cmocka_unit_test(threads_with_batches_of_their_own_give_the_same_scores),
         cmocka_unit_test(a_session_survives_fork),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -17,14 +17,14 @@ static Heads random_heads(Arena *arena, size_t heads, size_t size, uint64_t *see
 
 static SequenceRows random_rows(Arena *arena, size_t end, uint64_t *seed) {
     size_t count = below(below(4, seed) ? 20 : LENGTH, seed);
-    int32_t *positions = below(2, seed) ? arena_new(arena, int32_t, LENGTH) : NULL;
+    int32_t *positions = below(2, seed) ? arena_new(arena, int32_t, LENGTH) : nullptr;
     for (size_t at = 0, found = 0; positions && found < count; at++)
         if (below(LENGTH - at, seed) < count - found) positions[found++] = (int32_t)at;
     return (SequenceRows){end - count, count, positions};
 }
 
 static const int32_t *random_cache_rows(Arena *arena, size_t keys, uint64_t *seed) {
-    int32_t *rows = below(2, seed) ? arena_new(arena, int32_t, LENGTH) : NULL;
+    int32_t *rows = below(2, seed) ? arena_new(arena, int32_t, LENGTH) : nullptr;
     for (size_t j = 0; rows && j < keys; j++) rows[j] = (int32_t)below(keys, seed);
     return rows;
 }
@@ -78,7 +78,7 @@ static Attention random_attention(Arena *arena, uint64_t *seed) {
 }
 
 static void run(const Kernels *table, int threads, const Attention *attention) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Team *team;
     assert_ok(team_create(threads, &team));
     attention_run(table, team, attention,
@@ -106,7 +106,7 @@ static double bias_between(const Attention *a, size_t s, size_t head, size_t i, 
 static void check_query(const Attention *a, size_t s, size_t head, size_t i) {
     const Sequence *sequence = &a->sequences[s];
     size_t key_head = head * a->key_heads / a->heads, row = sequence->queries.first + i;
-    double total = 0, sums[LENGTH] = {0};
+    double total = 0, sums[LENGTH] = {};
     for (size_t j = 0; j < sequence->keys.count - sequence->hidden_keys; j++) {
         size_t key_row = sequence->key_rows ? (size_t)sequence->key_rows[j] : j;
         size_t value_row = sequence->value_rows ? (size_t)sequence->value_rows[j] : j;
@@ -127,7 +127,7 @@ static void check_query(const Attention *a, size_t s, size_t head, size_t i) {
 TEST(random_settings_match_the_definition) {
     uint64_t seed = 1;
     for (int trial = 0; trial < 80; trial++) {
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         Attention a = random_attention(&arena, &seed);
         run(*state, 1 + trial % 3, &a);
         for (size_t s = 0; s < SEQUENCES; s++)
@@ -139,7 +139,7 @@ TEST(random_settings_match_the_definition) {
 // What decoding relies on: a token's result is the same in a padded prompt and in a later step.
 TEST(padding_and_stepping_change_no_bit) {
     enum { SIZE = 24, PADDING = 5 };
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     uint64_t seed = 2;
     bool visible[LENGTH];
     for (size_t j = 0; j < LENGTH; j++) visible[j] = j >= PADDING;
@@ -159,7 +159,7 @@ TEST(padding_and_stepping_change_no_bit) {
     run(*state, 2, &a);
     Heads prompt = a.out;
     a.out = random_heads(&arena, HEADS, SIZE, &seed);
-    a.mask.data = NULL;
+    a.mask.data = nullptr;
     for (size_t i = PADDING; i < LENGTH; i++) {
         sequence =
             (Sequence){{i, 1}, {PADDING, i + 1 - PADDING}, .query_shift = (int64_t)(i - PADDING)};

@@ -17,7 +17,7 @@ TEST(messages_gain_context_and_lose_control_characters) {
 }
 
 TEST(sizes_that_overflow_are_refused) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     assert_null(arena_alloc(&arena, SIZE_MAX / 2, 4));
     size_t bytes;
     assert_ok(checked_byte_size(TYPE_INT4, 1, (Dim[]){5}, &bytes));
@@ -71,8 +71,8 @@ TEST(an_unaligned_transposed_half_view_reads_in_any_pieces) {
 }
 
 TEST(a_map_keeps_its_entries_as_it_grows) {
-    SCOPED_ARENA Arena arena = {0};
-    SCOPED_MAP Map map = {0};
+    SCOPED_ARENA Arena arena = {};
+    SCOPED_MAP Map map = {};
     char *keys[500];
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         keys[i] = arena_printf(&arena, "key %zu", i);
@@ -84,8 +84,8 @@ TEST(a_map_keeps_its_entries_as_it_grows) {
 }
 
 TEST(json_errors_give_the_line_and_strings_are_escaped) {
-    SCOPED_ARENA Arena arena = {0};
-    SCOPED_BUFFER Buffer out = {0};
+    SCOPED_ARENA Arena arena = {};
+    SCOPED_BUFFER Buffer out = {};
     cJSON *document;
     assert_fails(json_parse(&arena, span_of("{}\n\n}"), &document), ERR_INVALID, "line 3");
     assert_ok(json_parse(&arena, span_of("{\"n\": 1.5}\r\n"), &document));
@@ -96,11 +96,11 @@ TEST(json_errors_give_the_line_and_strings_are_escaped) {
 }
 
 TEST(an_output_replaces_the_old_file_only_on_commit) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *path = path_join(&arena, temporary_folder(&arena), "new/folder/file");
     assert_ok(file_write(path, span_of("old")));
     assert_int_equal(chmod(path, 0600), 0);
-    OutputFile abandoned = {0};
+    OutputFile abandoned = {};
     assert_ok(output_open(&abandoned, path));
     assert_ok(sink_write(output_sink(&abandoned), "half", 4));
     temporary_remove_all();
@@ -133,5 +133,5 @@ int main(void) {
         cmocka_unit_test(an_output_replaces_the_old_file_only_on_commit),
         cmocka_unit_test(a_full_disk_is_reported),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -19,12 +19,12 @@ typedef struct {
 
 // Self-attention appends to the keys and values; cross-attention only reads them.
 static void runner_open(Runner *runner, bool appends, bool keeps_caches) {
-    *runner = (Runner){0};
+    *runner = (Runner){};
     assert_ok(model_create(&runner->model));
     Builder builder = {.graph = runner->model->graph};
     Value *in[INPUT_COUNT];
     static const char *const NAMES[] = {"tokens", "mask", "key", "value"};
-    for (int i = 0; i < INPUT_COUNT; i++) in[i] = emit_input(&builder, NAMES[i], NULL);
+    for (int i = 0; i < INPUT_COUNT; i++) in[i] = emit_input(&builder, NAMES[i], nullptr);
     Node *node = emit_node(
         &builder, "", "Attention",
         appends ? VALUES(in[TOKENS], in[TOKENS], in[TOKENS], in[MASK], in[KEY], in[VALUE])
@@ -32,10 +32,10 @@ static void runner_open(Runner *runner, bool appends, bool keeps_caches) {
         appends ? 3 : 1, ATTRS(INT_ATTR("q_num_heads", HEADS), INT_ATTR("kv_num_heads", HEADS)));
     assert_ok(builder.status);
     for (int i = 0; i < node->output_count; i++)
-        emit_output(&builder, node->outputs[i], node->outputs[i]->name, NULL);
+        emit_output(&builder, node->outputs[i], node->outputs[i]->name, nullptr);
     PlanOptions options = {.literal = true, .keeps_caches = keeps_caches};
-    assert_ok(plan_create(runner->model, NULL, &options, &runner->plan));
-    assert_ok(executor_create(runner->plan, NULL, &runner->executor));
+    assert_ok(plan_create(runner->model, nullptr, &options, &runner->plan));
+    assert_ok(executor_create(runner->plan, nullptr, &runner->executor));
     runner->host = executor_host(runner->executor);
 }
 
@@ -141,5 +141,5 @@ int main(void) {
         cmocka_unit_test(rows_that_fork_and_end_keep_their_history),
         cmocka_unit_test(beams_on_a_padded_source_get_what_each_gets_alone),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -6,10 +6,10 @@
 #include "base/file.h"
 
 // Takes the listing of a process's groups, and then each file's name and text.
-#define PROCESSORS(...) processors((const char *[]){__VA_ARGS__, NULL})
+#define PROCESSORS(...) processors((const char *[]){__VA_ARGS__, nullptr})
 
 static int processors(const char *const *texts) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *mount = temporary_folder(&arena), *listing = path_join(&arena, mount, "listing");
     write_whole_file(listing, span_of(*texts++));
     for (; *texts; texts += 2)
@@ -62,5 +62,5 @@ int main(void) {
         cmocka_unit_test(a_container_finds_its_group_at_the_top),
         cmocka_unit_test(what_is_no_quota_sets_no_limit),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -11,7 +11,7 @@
 
 static Status open_folder(Arena *arena, const char *folder, const Checkpoint **checkpoint) {
     Source *source;
-    TRY(source_open(arena, folder, (SourceOptions){0}, &source));
+    TRY(source_open(arena, folder, (SourceOptions){}, &source));
     return checkpoint_open(arena, source, checkpoint);
 }
 
@@ -22,8 +22,8 @@ static Status open_bytes(Arena *arena, Span bytes, const Checkpoint **checkpoint
 }
 
 static void assert_refused(Span bytes, Status status, const char *words) {
-    SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *checkpoint = NULL;
+    SCOPED_ARENA Arena arena = {};
+    const Checkpoint *checkpoint = nullptr;
     assert_fails(open_bytes(&arena, bytes, &checkpoint), status, words);
 }
 
@@ -39,7 +39,7 @@ static void assert_same_weights(const Checkpoint *actual, const Checkpoint *expe
 }
 
 static Span safetensors(Arena *arena, const char *header, Span data) {
-    SCOPED_BUFFER Buffer file = {0};
+    SCOPED_BUFFER Buffer file = {};
     buffer_append(&file, &(uint64_t){strlen(header)}, sizeof(uint64_t));
     buffer_printf(&file, "%s", header);
     assert_ok(buffer_append(&file, data.data, data.size));
@@ -59,8 +59,8 @@ TEST(every_format_gives_the_same_names_and_values) {
     static const char *const folders[] = {
         SAVED "safetensors-shards", SAVED "pytorch-zip", SAVED "pytorch-legacy",
         SAVED "pytorch-shards",     SAVED "keras",       SAVED "keras-shards"};
-    SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *expected = NULL, *actual = NULL;
+    SCOPED_ARENA Arena arena = {};
+    const Checkpoint *expected = nullptr, *actual = nullptr;
     assert_ok(open_folder(&arena, SAVED "safetensors", &expected));
     assert_int_equal(checkpoint_count(expected), 25);
     assert_null(checkpoint_find(expected, "bert.pooler"));
@@ -76,8 +76,8 @@ TEST(pytorch_views_and_types_are_honoured) {
     static const char *const files[] = {SAVED "views/zip.pt", SAVED "views/legacy.pt",
                                         SAVED "views/protocol-4.pt", SAVED "views/training.pt",
                                         SAVED "views/deflated.pt"};
-    SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *expected = NULL, *actual = NULL;
+    SCOPED_ARENA Arena arena = {};
+    const Checkpoint *expected = nullptr, *actual = nullptr;
     assert_ok(checkpoint_open_file(&arena, SAVED "views/copies.safetensors", &expected));
     assert_int_equal(checkpoint_find(expected, "bfloat16")->type, TYPE_BFLOAT16);
     for (size_t i = 0; i < COUNT_OF(files); i++) {
@@ -89,8 +89,8 @@ TEST(pytorch_views_and_types_are_honoured) {
 }
 
 TEST(a_pickle_that_needs_code_is_refused_by_name) {
-    SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *checkpoint = NULL;
+    SCOPED_ARENA Arena arena = {};
+    const Checkpoint *checkpoint = nullptr;
     assert_fails(checkpoint_open_file(&arena, SAVED "views/whole-module.pt", &checkpoint),
                  ERR_UNSUPPORTED, "torch.nn.modules.linear.Linear");
     assert_refused(MAGIC("\x80\2cbuiltins\nprint\n)R."), ERR_UNSUPPORTED, "builtins.print");
@@ -105,7 +105,7 @@ static Span legacy_tensor(Arena *arena, int32_t offset, int32_t length, int32_t 
                        "}U\1wctorch._utils\n_rebuild_tensor\n"
                        "((U\7storagectorch\nByteStorage\nU\1kU\3cpuK\2NtQJ");
     Span end = MAGIC("\x85tRs.]U\1ka.\2\0\0\0\0\0\0\0xy");
-    SCOPED_BUFFER Buffer file = {0};
+    SCOPED_BUFFER Buffer file = {};
     buffer_append(&file, start.data, start.size);
     buffer_append(&file, &offset, sizeof offset);
     buffer_printf(&file, "J");
@@ -117,8 +117,8 @@ static Span legacy_tensor(Arena *arena, int32_t offset, int32_t length, int32_t 
 }
 
 TEST(a_view_stays_inside_its_storage) {
-    SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *checkpoint = NULL;
+    SCOPED_ARENA Arena arena = {};
+    const Checkpoint *checkpoint = nullptr;
     assert_ok(open_bytes(&arena, legacy_tensor(&arena, 1, 1, 1), &checkpoint));
     assert_memory_equal(checkpoint_find(checkpoint, "w")->data, "y", 1);
     assert_refused(legacy_tensor(&arena, 1, 2, 1), ERR_INVALID, "outside its storage");
@@ -128,8 +128,8 @@ TEST(a_view_stays_inside_its_storage) {
 }
 
 TEST(safetensors_may_be_unaligned) {
-    SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *checkpoint = NULL;
+    SCOPED_ARENA Arena arena = {};
+    const Checkpoint *checkpoint = nullptr;
     const char *header = "{\"h\":{\"dtype\":\"F16\",\"shape\":[2],\"data_offsets\":[0,4]}} ";
     assert_ok(open_bytes(&arena, safetensors(&arena, header, MAGIC("\0\x3c\0\xc0")), &checkpoint));
     Weight weight = weight_as_float32(*checkpoint_find(checkpoint, "h"));
@@ -151,12 +151,12 @@ TEST(safetensors_headers_are_checked) {
         {"F4", "[8]", "[0,4]", "\"F4\""},
         {"U8", "[1,1,1,1,1,1,1,1,4]", "[0,4]", "more than 8"},
     };
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const char *header =
             arena_printf(&arena, "{\"w\":{\"dtype\":\"%s\",\"shape\":%s,\"data_offsets\":%s}}",
                          cases[i].type, cases[i].shape, cases[i].offsets);
-        const Checkpoint *checkpoint = NULL;
+        const Checkpoint *checkpoint = nullptr;
         assert_int_not_equal(
             open_bytes(&arena, safetensors(&arena, header, span_of("1234")), &checkpoint), OK);
         assert_non_null(strstr(error_message(), cases[i].words));
@@ -166,7 +166,7 @@ TEST(safetensors_headers_are_checked) {
 
 TEST(a_cycle_in_a_keras_file_ends) {
     enum { LEVEL = 5, FIRST_CHILD = 32 };
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Span whole;
     assert_ok(file_map(&arena, SAVED "keras/tf_model.h5", &whole));
     char *bytes = arena_copy(&arena, whole.data, whole.size);
@@ -181,17 +181,17 @@ TEST(other_files_are_told_apart) {
     assert_refused(span_of("<!doctype html>"), ERR_INVALID, "not a safetensors, PyTorch or Keras");
     assert_refused(span_of("version https://git-lfs.github.com/spec/v1\n"), ERR_INVALID, "git lfs");
     assert_refused(span_of("{\"model_type\": \"bert\"}"), ERR_INVALID, "weight_map");
-    SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *checkpoint = NULL;
+    SCOPED_ARENA Arena arena = {};
+    const Checkpoint *checkpoint = nullptr;
     assert_fails(checkpoint_open_file(&arena, SAVED "expected.npz", &checkpoint), ERR_INVALID,
                  "data.pkl");
 }
 
 TEST(shards_must_exist_inside_the_folder_and_agree) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *outside = temporary_folder(&arena), *index = "model.safetensors.index.json";
     const char *folder = path_join(&arena, outside, "модель 1");
-    const Checkpoint *checkpoint = NULL;
+    const Checkpoint *checkpoint = nullptr;
     put(&arena, outside, "secret", one_byte_weight(&arena, "s"));
     put(&arena, folder, "one", one_byte_weight(&arena, "1"));
     assert_fails(open_folder(&arena, folder, &checkpoint), ERR_NOT_FOUND, "no model.safetensors");
@@ -214,16 +214,16 @@ TEST(shards_must_exist_inside_the_folder_and_agree) {
 TEST(sources_tell_paths_from_hub_names) {
     static const char *const paths[] = {"./absent", "/absent", "a/b/c",   "absent.onnx",
                                         "absent/",  "~/model", "my model"};
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Source *source, *inner;
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
-        assert_fails(source_open(&arena, paths[i], (SourceOptions){0}, &source), ERR_NOT_FOUND,
+        assert_fails(source_open(&arena, paths[i], (SourceOptions){}, &source), ERR_NOT_FOUND,
                      "no such file");
         assert_null(strstr(error_message(), "hub"));
     }
     assert_fails(source_open(&arena, SAVED, (SourceOptions){"v1"}, &source), ERR_ARGUMENT,
                  "no revisions");
-    assert_ok(source_open(&arena, SAVED, (SourceOptions){0}, &source));
+    assert_ok(source_open(&arena, SAVED, (SourceOptions){}, &source));
     assert_fails(source_subfolder(source, "keras/../..", &inner), ERR_INVALID, "not a path inside");
     assert_ok(source_subfolder(source, "safetensors", &inner));
     cJSON *document;
@@ -235,19 +235,19 @@ TEST(sources_tell_paths_from_hub_names) {
 
 // A snapshot that was copied without its blobs must not pass for a model without that file.
 TEST(a_broken_link_is_an_error_even_for_an_optional_file) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *folder = temporary_folder(&arena);
     assert_int_equal(symlink("../blobs/0", path_join(&arena, folder, "modules.json")), 0);
     Source *source;
     cJSON *document;
-    assert_ok(source_open(&arena, folder, (SourceOptions){0}, &source));
+    assert_ok(source_open(&arena, folder, (SourceOptions){}, &source));
     assert_fails(source_optional_json(source, "modules.json", &document), ERR_NOT_FOUND, "modules");
 }
 
 // Every weight of a file that opens is read, so that the sanitizers see any that lies outside it.
 static Status open_and_read(const char *path, Span bytes) {
-    SCOPED_ARENA Arena arena = {0};
-    const Checkpoint *checkpoint = NULL;
+    SCOPED_ARENA Arena arena = {};
+    const Checkpoint *checkpoint = nullptr;
     assert_ok(file_write(path, bytes));
     TRY(checkpoint_open_file(&arena, path, &checkpoint));
     for (size_t i = 0; i < checkpoint_count(checkpoint); i++) {
@@ -262,7 +262,7 @@ TEST(cut_files_are_refused_and_damaged_ones_do_no_harm) {
     static const char *const files[] = {SAVED "views/zip.pt", SAVED "views/legacy.pt",
                                         SAVED "views/deflated.pt", SAVED "views/copies.safetensors",
                                         SAVED "keras/tf_model.h5"};
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *path = path_join(&arena, temporary_folder(&arena), "weights");
     uint64_t seed = 1;
     for (size_t i = 0; i < COUNT_OF(files); i++) {
@@ -296,5 +296,5 @@ int main(void) {
         cmocka_unit_test(a_broken_link_is_an_error_even_for_an_optional_file),
         cmocka_unit_test(cut_files_are_refused_and_damaged_ones_do_no_harm),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -45,7 +45,7 @@ static void check_output(const Convolution *c, const float *weights, size_t pixe
 }
 
 static void run(const Kernels *table, int threads, Convolution c, const float *weights) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Team *team;
     assert_ok(team_create(threads, &team));
     float *filters = poisoned_scratch(&arena, filters_count(table, &c) * sizeof *filters);
@@ -58,7 +58,7 @@ static void run(const Kernels *table, int threads, Convolution c, const float *w
 // Three images, with a full epilogue, on one thread and on several.
 static void check(const Kernels *table, ConvolutionMethod method, Window window, size_t groups,
                   size_t inputs, size_t outputs) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     uint64_t seed = 1;
     Convolution c = {window, 3, groups, inputs, outputs};
     assert_int_equal(convolution_method(&c), method);

@@ -21,7 +21,7 @@ static float *scratch_of(Arena *arena, size_t count) {
 
 static void check_draft(const Kernels *table, Team *team, size_t depth, size_t columns,
                         bool packed) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     uint64_t seed = depth;
     float *weights = guarded_bytes(&arena, (depth + 1) * columns * sizeof *weights);
     for (size_t i = 0; i < (depth + 1) * columns; i++) weights[i] = random_float(&seed);
@@ -43,7 +43,7 @@ static void check_draft(const Kernels *table, Team *team, size_t depth, size_t c
     float *out = guarded_bytes(&arena, ROWS * columns * sizeof *out);
     Product product = draft_product(&shape, &left, draft, out);
     products_run(table, team,
-                 &(Products){&product, 1, ROWS, integer_steps(&shape), shape.arithmetic}, NULL);
+                 &(Products){&product, 1, ROWS, integer_steps(&shape), shape.arithmetic}, nullptr);
 
     double error = 0, variation = 0; // the second leaves out the constant, which is easy to match
     for (size_t i = 0; i < ROWS * columns; i++) {
@@ -77,5 +77,5 @@ int main(void) {
         cmocka_unit_test(a_draft_is_near_its_matrix),
         cmocka_unit_test(a_draft_takes_little_over_a_quarter_of_the_room),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -18,14 +18,14 @@ static size_t count_nodes(const Graph *graph, const char *op_type) {
 }
 
 TEST(a_checkpoint_copies_no_weight_and_shares_one_mask) {
-    SCOPED_BUNDLE Bundle *bundle = NULL;
-    assert_ok(bundle_open(MODELS "bert-bfloat16", NULL, &bundle));
+    SCOPED_BUNDLE Bundle *bundle = nullptr;
+    assert_ok(bundle_open(MODELS "bert-bfloat16", nullptr, &bundle));
     const Graph *graph = bundle->model->graph;
     for (size_t i = 0; i < graph->initializers.count; i++) {
         const Weight *weight = graph->initializers.items[i]->weight;
         if (weight->type == TYPE_FLOAT32) assert_int_equal(weight->stored_type, TYPE_BFLOAT16);
     }
-    const Value *mask = NULL;
+    const Value *mask = nullptr;
     for (const Node *node = graph->first; node; node = node->next) {
         if (!node_is(node, "Attention")) continue;
         if (mask) assert_ptr_equal(node->inputs[3], mask);
@@ -35,8 +35,8 @@ TEST(a_checkpoint_copies_no_weight_and_shares_one_mask) {
 }
 
 TEST(a_description_survives_the_file) {
-    SCOPED_BUNDLE Bundle *checkpoint = NULL;
-    assert_ok(bundle_open(MODELS "sentence-mean", NULL, &checkpoint));
+    SCOPED_BUNDLE Bundle *checkpoint = nullptr;
+    assert_ok(bundle_open(MODELS "sentence-mean", nullptr, &checkpoint));
     Bundle changed = *checkpoint;
     changed.about.sentence_limit = 9;
     changed.about.truncate_dim = 4;
@@ -46,14 +46,14 @@ TEST(a_description_survives_the_file) {
     changed.about.prompt_count = 1;
     changed.about.default_prompt = "a \"name\"";
 
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     ExportOptions options = {.renames = (const char *[]){"sentence_embedding=v"},
                              .rename_count = 1};
     assert_ok(export_model(&changed, &options, &model));
-    SCOPED_BUFFER Buffer bytes = {0};
+    SCOPED_BUFFER Buffer bytes = {};
     assert_ok(onnx_write(model, buffer_sink(&bytes)));
-    SCOPED_BUNDLE Bundle *read = NULL;
-    assert_ok(bundle_open_bytes(buffer_span(&bytes), NULL, NULL, &read));
+    SCOPED_BUNDLE Bundle *read = nullptr;
+    assert_ok(bundle_open_bytes(buffer_span(&bytes), nullptr, nullptr, &read));
 
     const Description *about = &read->about;
     assert_int_equal(about->task, TASK_FEATURE_EXTRACTION);
@@ -83,19 +83,19 @@ static void *use_bundle(void *context) {
     const char *output;
     use->status = bundle_tokenizer(use->bundle, &use->tokenizer);
     if (use->status == OK) use->status = bundle_embedder(use->bundle, &use->embedder, &output);
-    return NULL;
+    return nullptr;
 }
 
 TEST(threads_share_what_is_made_on_first_use) {
-    SCOPED_BUNDLE Bundle *bundle = NULL;
-    assert_ok(bundle_open(MODELS "roberta-base", NULL, &bundle));
+    SCOPED_BUNDLE Bundle *bundle = nullptr;
+    assert_ok(bundle_open(MODELS "roberta-base", nullptr, &bundle));
     FirstUse uses[4];
     pthread_t threads[COUNT_OF(uses)];
     for (size_t i = 0; i < COUNT_OF(uses); i++) {
         uses[i] = (FirstUse){bundle};
-        assert_int_equal(pthread_create(&threads[i], NULL, use_bundle, &uses[i]), 0);
+        assert_int_equal(pthread_create(&threads[i], nullptr, use_bundle, &uses[i]), 0);
     }
-    for (size_t i = 0; i < COUNT_OF(uses); i++) pthread_join(threads[i], NULL);
+    for (size_t i = 0; i < COUNT_OF(uses); i++) pthread_join(threads[i], nullptr);
     for (size_t i = 0; i < COUNT_OF(uses); i++) {
         assert_ok(uses[i].status);
         assert_ptr_equal(uses[i].tokenizer, uses[0].tokenizer);
@@ -114,20 +114,20 @@ static Builder start_model(Model **model, Value **x) {
 }
 
 TEST(lowering_reaches_nested_graphs) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Value *x;
     Builder builder = start_model(&model, &x);
     Builder branches[2] = {builder_nest(&builder, "then"), builder_nest(&builder, "else")};
     for (size_t i = 0; i < COUNT_OF(branches); i++) {
         Value *wider = insert_axes(&branches[i], x, INTS(0));
-        emit_output(&branches[i], apply(&branches[i], "Gelu", wider, NULL), NULL, NULL);
+        emit_output(&branches[i], apply(&branches[i], "Gelu", wider, nullptr), nullptr, nullptr);
         assert_ok(branches[i].status);
     }
     Value *condition = cast_to(&builder, emit_int(&builder, 1), TYPE_BOOL);
     Value *y = emit(&builder, "If", VALUES(condition),
                     ATTRS(GRAPH_ATTR("then_branch", branches[0].graph),
                           GRAPH_ATTR("else_branch", branches[1].graph)));
-    emit_output(&builder, y, "y", NULL);
+    emit_output(&builder, y, "y", nullptr);
     assert_ok(builder.status);
 
     assert_ok(lower_model(model, 12));
@@ -141,32 +141,32 @@ TEST(lowering_reaches_nested_graphs) {
 TEST(lowering_refuses_what_it_cannot_spell) {
     static const char *const op_types[] = {"Softmax", "Trilu"};
     for (size_t i = 0; i < COUNT_OF(op_types); i++) {
-        SCOPED_MODEL Model *model = NULL;
+        SCOPED_MODEL Model *model = nullptr;
         Value *x;
         Builder builder = start_model(&model, &x);
         AttributeList first_axis = ATTRS(INT_ATTR("axis", 0));
         emit_output(&builder, emit(&builder, op_types[i], VALUES(x), i ? NO_ATTRS : first_axis),
-                    "y", NULL);
+                    "y", nullptr);
         assert_ok(builder.status);
         assert_fails(lower_model(model, 12), ERR_UNSUPPORTED, op_types[i]);
     }
 }
 
 TEST(an_export_to_a_folder_is_checked_and_opens) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *folder = path_join(&arena, temporary_folder(&arena), "out/");
-    SCOPED_BUNDLE Bundle *checkpoint = NULL;
-    assert_ok(bundle_open(MODELS "sentence-dense", NULL, &checkpoint));
-    SCOPED_EXPORT_REPORT ExportReport report = {0};
+    SCOPED_BUNDLE Bundle *checkpoint = nullptr;
+    assert_ok(bundle_open(MODELS "sentence-dense", nullptr, &checkpoint));
+    SCOPED_EXPORT_REPORT ExportReport report = {};
     ExportOptions options = {.opset = 12, .external_data = true};
     assert_ok(export_bundle(checkpoint, folder, &options, &report));
     assert_true(report.check.passed && report.external_data && report.has_tokenizer);
     assert_int_equal(report.check.outputs.count, 2);
 
-    SCOPED_BUNDLE Bundle *exported = NULL;
-    assert_ok(bundle_open(folder, NULL, &exported));
-    SCOPED_VERIFY_REPORT VerifyReport miss = {0};
-    assert_fails(verify_against(exported, MODELS "sentence-mean", NULL, &miss), ERR_MISMATCH,
+    SCOPED_BUNDLE Bundle *exported = nullptr;
+    assert_ok(bundle_open(folder, nullptr, &exported));
+    SCOPED_VERIFY_REPORT VerifyReport miss = {};
+    assert_fails(verify_against(exported, MODELS "sentence-mean", nullptr, &miss), ERR_MISMATCH,
                  "last_hidden_state");
 }
 
@@ -179,5 +179,5 @@ int main(void) {
         cmocka_unit_test(lowering_refuses_what_it_cannot_spell),
         cmocka_unit_test(an_export_to_a_folder_is_checked_and_opens),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -52,7 +52,7 @@ const char *sanitizer_options(void) {
 
 static bool is_new_call(void *call) {
     for (size_t slot = (uintptr_t)call % CALL_SLOTS;; slot = (slot + 1) % CALL_SLOTS) {
-        void *known = NULL;
+        void *known = nullptr;
         if (atomic_compare_exchange_strong(&plan.known_calls[slot], &known, call)) return true;
         if (known == call) return false;
     }
@@ -95,8 +95,8 @@ UNCHECKED static bool strikes(Moment moment) {
 #define REPLACE(Result, name, parameters, success, moment, failure)                                \
     HOOK Result replaced_##name parameters __asm__(#name);                                         \
     Result replaced_##name parameters {                                                            \
-        static __typeof__(replaced_##name) *real;                                                  \
-        if (!real) real = (__typeof__(real))dlsym(RTLD_NEXT, #name);                               \
+        static typeof(replaced_##name) *real;                                                      \
+        if (!real) real = (typeof(real))dlsym(RTLD_NEXT, #name);                                   \
         return strikes(moment) ? (failure) : (success);                                            \
     }
 
@@ -104,14 +104,14 @@ UNCHECKED static bool strikes(Moment moment) {
 static atomic_long live_blocks;
 
 UNCHECKED static void *counted(void *block) {
-    live_blocks += block != NULL;
+    live_blocks += block != nullptr;
     return block;
 }
 
 // clang-format off
-REPLACE(void *, malloc, (size_t size), counted(real(size)), AT_ALLOCATION, NULL)
-REPLACE(void *, calloc, (size_t count, size_t size), counted(real(count, size)), AT_ALLOCATION, NULL)
-REPLACE(void *, realloc, (void *old, size_t size), old ? real(old, size) : counted(real(old, size)), AT_ALLOCATION, NULL)
+REPLACE(void *, malloc, (size_t size), counted(real(size)), AT_ALLOCATION, nullptr)
+REPLACE(void *, calloc, (size_t count, size_t size), counted(real(count, size)), AT_ALLOCATION, nullptr)
+REPLACE(void *, realloc, (void *old, size_t size), old ? real(old, size) : counted(real(old, size)), AT_ALLOCATION, nullptr)
 REPLACE(int, posix_memalign, (void **to, size_t unit, size_t size), real(to, unit, size) ?: !counted(*to), AT_ALLOCATION, ENOMEM)
 REPLACE(size_t, fwrite, (const void *data, size_t size, size_t count, FILE *to), real(data, size, count, to), AT_WRITE, 0)
 REPLACE(int, fflush, (FILE *stream), real(stream), AT_WRITE, EOF)
@@ -124,7 +124,7 @@ REPLACE(int, mkdir, (const char *path, mode_t mode), real(path, mode), AT_WRITE,
 void real_free(void *block) __asm__("__libc_free");
 HOOK void replaced_free(void *block) __asm__("free");
 void replaced_free(void *block) {
-    live_blocks -= block != NULL;
+    live_blocks -= block != nullptr;
     real_free(block);
 }
 #endif
@@ -227,7 +227,7 @@ static int in_child(Trial *trial) {
     pid_t child = fork();
     if (child == 0) {
         struct sigaction action = {.sa_handler = end_by_signal, .sa_flags = SA_RESETHAND};
-        sigaction(SIGINT, &action, NULL);
+        sigaction(SIGINT, &action, nullptr);
         signal(SIGSEGV, SIG_DFL); // cmocka would go on to the next test
         _exit(!gives_the_usual(trial));
     }
@@ -247,8 +247,8 @@ static void reset_folder(const Trial *trial) {
     sard_model *model;
     sard_verify_options check = {sizeof check, .threads = 1};
     sard_export_options options = {sizeof options, .external_data = true, .check = &check};
-    assert_ok(sard_model_open(FIXTURES "/models/distilbert-base", NULL, &model));
-    assert_ok(sard_export(model, trial->output, &options, NULL));
+    assert_ok(sard_model_open(FIXTURES "/models/distilbert-base", nullptr, &model));
+    assert_ok(sard_export(model, trial->output, &options, nullptr));
     sard_model_free(model);
 }
 
@@ -256,7 +256,7 @@ static void reset_folder(const Trial *trial) {
 static bool no_model_opens(const Trial *trial) {
     if (!trial->output) return false;
     sard_model *model;
-    bool opens = sard_model_open(trial->output, NULL, &model) == SARD_OK;
+    bool opens = sard_model_open(trial->output, nullptr, &model) == SARD_OK;
     sard_model_free(model);
     return !opens && (trial->job->external_data || !str_ends_with(trial->output, ".onnx"));
 }
@@ -285,11 +285,11 @@ typedef struct {
 } Sweep;
 
 static void forget_calls(void) {
-    for (size_t slot = 0; slot < CALL_SLOTS; slot++) plan.known_calls[slot] = NULL;
+    for (size_t slot = 0; slot < CALL_SLOTS; slot++) plan.known_calls[slot] = nullptr;
 }
 
 static void sweep_job(Sweep *sweep, Trial trial) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *only = getenv("SARD_TEST_JOB");
     if (only && !str_equal(only, trial.job->name)) return;
     trial.folder = temporary_folder(&arena);
@@ -325,7 +325,7 @@ static void warm_up(const char *models) {
 }
 
 static void sweep_jobs(Fault fault, const char *models) {
-    Sweep sweep = {0};
+    Sweep sweep = {};
     plan.fault = fault;
     forget_calls();
     bool of_files = MOMENTS[fault] == AT_WRITE;
@@ -361,12 +361,12 @@ TEST(a_kill_leaves_nothing_half_written_under_a_final_name) {
 }
 
 int main(int count, char **words) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     void *models = (void *)prepare_models(&arena), *first_call;
     backtrace(&first_call, 1); // allocates, this once
-    plan.every = getenv("SARD_TEST_EVERY_FAULT") != NULL;
+    plan.every = getenv("SARD_TEST_EVERY_FAULT") != nullptr;
     warm_up(models);
-    sard_set_interrupt(asks_to_stop, NULL);
+    sard_set_interrupt(asks_to_stop, nullptr);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(a_refused_allocation_is_an_error_or_does_no_harm, models),
         cmocka_unit_test_prestate(one_request_to_cancel_is_enough, models),
@@ -374,7 +374,7 @@ int main(int count, char **words) {
         cmocka_unit_test_prestate(ctrl_c_leaves_the_old_output_or_the_new_and_nothing_else, models),
         cmocka_unit_test_prestate(a_kill_leaves_nothing_half_written_under_a_final_name, models),
     };
-    setvbuf(stdout, NULL, _IONBF, 0); // a crash must not hide which job it was
+    setvbuf(stdout, nullptr, _IONBF, 0); // a crash must not hide which job it was
     if (count > 1) cmocka_set_test_filter(words[1]);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -31,16 +31,16 @@ static Value *emit_if(Builder *builder, Value *condition, Builder *yes, Builder 
 // If(condition, Neg(captured), captured)
 static Value *emit_capturing_if(Builder *builder, Value *condition, Value *captured) {
     Builder yes = builder_nest(builder, "yes"), no = builder_nest(builder, "no");
-    emit_output(&yes, unary(&yes, "Neg", captured), NULL, &FLOATS);
-    emit_output(&no, captured, NULL, &FLOATS);
+    emit_output(&yes, unary(&yes, "Neg", captured), nullptr, &FLOATS);
+    emit_output(&no, captured, nullptr, &FLOATS);
     return emit_if(builder, condition, &yes, &no);
 }
 
 TEST(interface_names_win_over_others) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     float one = 1;
-    Weight scalar = weight_dense(TYPE_FLOAT32, 0, NULL, &one);
+    Weight scalar = weight_dense(TYPE_FLOAT32, 0, nullptr, &one);
     Value *first = emit_weight(&b, "y", scalar), *second = emit_weight(&b, "y", scalar);
     assert_string_not_equal(first->name, second->name);
     Value *sum = emit(&b, "Add", VALUES(first, second), NO_ATTRS);
@@ -59,10 +59,10 @@ TEST(interface_names_win_over_others) {
 }
 
 TEST(attributes_are_copied_and_replaced) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     int64_t order[] = {1, 0};
-    Node *node = emit_node(&b, "vendor", "Op", VALUES(NULL), 1,
+    Node *node = emit_node(&b, "vendor", "Op", VALUES(nullptr), 1,
                            ATTRS(INTS_ATTR("perm", ((IntList){order, 2})), INT_ATTR("axis", 1)));
     order[0] = 9;
     assert_int_equal(node_attribute(node, "perm", ATTRIBUTE_INTS)->integers[0], 1);
@@ -76,7 +76,7 @@ TEST(attributes_are_copied_and_replaced) {
 }
 
 TEST(replacing_reaches_subgraphs_and_keeps_output_names) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     Value *x = emit_input(&b, "x", &FLOATS), *old = unary(&b, "Relu", x);
     Value *chosen = emit_capturing_if(&b, x, old);
@@ -94,7 +94,7 @@ TEST(replacing_reaches_subgraphs_and_keeps_output_names) {
 }
 
 TEST(a_replacement_may_read_what_it_replaces) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     Value *x = emit_input(&b, "x", &FLOATS), *y = unary(&b, "Relu", x);
     Builder before = builder_before(y->producer);
@@ -106,7 +106,7 @@ TEST(a_replacement_may_read_what_it_replaces) {
 }
 
 TEST(uses_follow_a_node_that_gains_inputs) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     Value *x = emit_input(&b, "x", &FLOATS), *other = emit_input(&b, "other", &FLOATS);
     Node *twice = emit(&b, "Sum", VALUES(x, x), NO_ATTRS)->producer;
@@ -120,7 +120,7 @@ TEST(uses_follow_a_node_that_gains_inputs) {
 }
 
 TEST(sorting_follows_captures_and_refuses_cycles) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     Value *x = emit_input(&b, "x", &FLOATS), *early = unary(&b, "Relu", x);
     Value *chosen = emit_capturing_if(&b, x, early), *late = unary(&b, "Abs", x);
@@ -135,11 +135,11 @@ TEST(sorting_follows_captures_and_refuses_cycles) {
 }
 
 TEST(a_long_reversed_chain_sorts) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
-    Value *last = unary(&b, "Neg", NULL), *reader = last;
+    Value *last = unary(&b, "Neg", nullptr), *reader = last;
     for (int i = 0; i < 50000; i++) {
-        Value *next = unary(&b, "Neg", NULL);
+        Value *next = unary(&b, "Neg", nullptr);
         assert_ok(node_set_input(reader->producer, 0, next));
         reader = next;
     }
@@ -149,7 +149,7 @@ TEST(a_long_reversed_chain_sorts) {
 }
 
 TEST(a_value_of_a_subgraph_is_not_visible_outside) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     Value *x = emit_input(&b, "x", &FLOATS), *chosen = emit_capturing_if(&b, x, x);
     unary(&b, "Abs", chosen->producer->attributes[0].graph->first->outputs[0]);
@@ -157,7 +157,7 @@ TEST(a_value_of_a_subgraph_is_not_visible_outside) {
 }
 
 TEST(pruning_a_clone_leaves_the_original) {
-    SCOPED_MODEL Model *model = NULL, *copy = NULL;
+    SCOPED_MODEL Model *model = nullptr, *copy = nullptr;
     Builder b = start(&model);
     Value *x = emit_input(&b, "x", &FLOATS);
     emit_input(&b, "unread", &FLOATS);
@@ -165,8 +165,8 @@ TEST(pruning_a_clone_leaves_the_original) {
     emit_capturing_if(&b, x, only_dead_code_reads);
     Builder yes = builder_nest(&b, "yes"), no = builder_nest(&b, "no");
     emit(&yes, "Add", VALUES(only_dead_code_reads, emit_float(&yes, 1)), NO_ATTRS);
-    emit_output(&yes, x, NULL, &FLOATS);
-    emit_output(&no, emit_float(&b, 3), NULL, &FLOATS);
+    emit_output(&yes, x, nullptr, &FLOATS);
+    emit_output(&no, emit_float(&b, 3), nullptr, &FLOATS);
     emit_output(&b, emit_if(&b, x, &yes, &no), "y", &FLOATS);
     assert_ok(b.status);
     assert_ok(model_set_metadata(model, "key", span_of("original")));
@@ -195,7 +195,7 @@ static Weight random_matrix(Model *model, uint64_t seed) {
 }
 
 static DuplicateCounts deduplicate(Model *model) {
-    DuplicateCounts counts = {0};
+    DuplicateCounts counts = {};
     assert_ok(deduplicate_weights(model, &counts));
     assert_ok(prune_model(model));
     assert_ok(check_model(model));
@@ -203,14 +203,14 @@ static DuplicateCounts deduplicate(Model *model) {
 }
 
 TEST(twins_in_sibling_branches_move_outwards_but_small_ones_stay) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     Builder branches[] = {builder_nest(&b, "yes"), builder_nest(&b, "no")};
     for (int i = 0; i < 2; i++) {
         Value *matrix = emit_weight(&branches[i], "w", random_matrix(model, 1));
         Value *sum =
             emit(&branches[i], "Add", VALUES(matrix, emit_float(&branches[i], 1)), NO_ATTRS);
-        emit_output(&branches[i], sum, NULL, &FLOATS);
+        emit_output(&branches[i], sum, nullptr, &FLOATS);
     }
     emit_output(&b, emit_if(&b, emit_input(&b, "x", &FLOATS), branches, branches + 1), "y",
                 &FLOATS);
@@ -224,11 +224,11 @@ TEST(twins_in_sibling_branches_move_outwards_but_small_ones_stay) {
 }
 
 TEST(the_gathered_layout_of_a_tied_matrix_is_kept) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     Value *head = emit_weight(&b, "head", weight_transposed(random_matrix(model, 1)));
     Value *table = emit_weight(&b, "table", random_matrix(model, 1));
-    Value *rows = emit(&b, "Gather", VALUES(table, emit_input(&b, "ids", NULL)), NO_ATTRS);
+    Value *rows = emit(&b, "Gather", VALUES(table, emit_input(&b, "ids", nullptr)), NO_ATTRS);
     Value *logits = emit(&b, "MatMul", VALUES(rows, head), NO_ATTRS);
     emit_output(&b, logits, "y", &FLOATS);
     assert_ok(b.status);
@@ -240,7 +240,7 @@ TEST(the_gathered_layout_of_a_tied_matrix_is_kept) {
 }
 
 TEST(near_twins_stay_apart) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     enum { COUNT = 5 };
     Weight *weights = arena_new(&model->arena, Weight, COUNT);
@@ -251,7 +251,7 @@ TEST(near_twins_stay_apart) {
     weights[3].type = weights[3].stored_type = TYPE_INT32;
     weights[4] = weight_dense(TYPE_FLOAT32, 2, (Dim[]){COLUMNS, ROWS}, weights[4].data);
     for (size_t i = 0; i < COUNT; i++)
-        emit_output(&b, emit_weight(&b, NULL, weights[i]), NULL, &FLOATS);
+        emit_output(&b, emit_weight(&b, nullptr, weights[i]), nullptr, &FLOATS);
     assert_ok(b.status);
     DuplicateCounts counts = deduplicate(model);
     assert_int_equal(counts.merged + counts.transposed, 0);
@@ -273,5 +273,5 @@ int main(void) {
         cmocka_unit_test(the_gathered_layout_of_a_tied_matrix_is_kept),
         cmocka_unit_test(near_twins_stay_apart),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -32,7 +32,7 @@ static Product prepare(Arena *arena, Team *team, IntegerShape *shape, const Inte
 
 static void run(Team *team, const IntegerShape *shape, size_t rows, const Product *product) {
     products_run(shape->table, team,
-                 &(Products){product, 1, rows, integer_steps(shape), shape->arithmetic}, NULL);
+                 &(Products){product, 1, rows, integer_steps(shape), shape->arithmetic}, nullptr);
 }
 
 static void release_team(Team **team) {
@@ -57,8 +57,8 @@ static Matrix matrix_over(const void *data, DataType type, Sizes sizes, bool by_
 // Returns the arithmetic that ran.
 static Arithmetic check_byte_sums(const Kernels *table, Sizes sizes, const IntegerRows *rows,
                                   Matrix right, const uint8_t *right_zeros) {
-    SCOPED_ARENA Arena arena = {0};
-    SCOPED(release_team) Team *team = NULL;
+    SCOPED_ARENA Arena arena = {};
+    SCOPED(release_team) Team *team = nullptr;
     assert_ok(team_create(1 + (int)(sizes.columns % 3), &team));
     IntegerShape shape = integer_shape(table, right.type, sizes.depth, sizes.columns);
     Product product = prepare(&arena, team, &shape, rows, right);
@@ -85,7 +85,7 @@ static Arithmetic check_byte_sums(const Kernels *table, Sizes sizes, const Integ
 TEST(byte_sums_are_exact_for_every_type_and_order) {
     uint64_t seed = 1;
     for (size_t i = 0; i < 8 * COUNT_OF(SIZES); i++) {
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         Sizes sizes = SIZES[i / 8];
         IntegerRows rows = {sizes.rows, random_bytes(&arena, sizes.rows * sizes.depth, &seed),
                             i & 1 ? TYPE_INT8 : TYPE_UINT8, .zero_count = sizes.rows};
@@ -104,7 +104,7 @@ TEST(quads_are_exact_with_a_few_large_pairs) {
     const Kernels *table = *state;
     uint64_t seed = 5;
     for (size_t depth = 4; depth < 5000; depth = depth * 33 + 2) {
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         Sizes sizes = {8, depth, 70};
         size_t pairs = depth * sizes.columns / 2;
         int8_t *weights = guarded_bytes(&arena, 2 * pairs);
@@ -125,7 +125,7 @@ TEST(quads_are_exact_with_a_few_large_pairs) {
 }
 
 TEST(the_largest_byte_sums_neither_saturate_nor_wrap) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Sizes sizes = {2, MAX_INTEGER_DEPTH, 2};
     uint8_t *bytes = guarded_bytes(&arena, 2 * sizes.depth), zeros[] = {0, UINT8_MAX};
     memset(bytes, UINT8_MAX, sizes.depth);
@@ -138,7 +138,7 @@ TEST(the_largest_byte_sums_neither_saturate_nor_wrap) {
 TEST(floats_are_quantized_row_by_row) {
     uint64_t seed = 2;
     for (size_t s = 0; s < COUNT_OF(SIZES); s++) {
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         Sizes sizes = SIZES[s];
         float *x = guarded_floats(&arena, sizes.rows * sizes.depth, &seed);
         for (size_t i = 0; i < sizes.rows * sizes.depth; i++) {
@@ -147,9 +147,10 @@ TEST(floats_are_quantized_row_by_row) {
         }
         const int8_t *w = (int8_t *)random_bytes(&arena, sizes.depth * sizes.columns, &seed);
         IntegerShape shape = integer_shape(*state, TYPE_INT8, sizes.depth, sizes.columns);
-        Product product = prepare(&arena, NULL, &shape, &(IntegerRows){sizes.rows, x, TYPE_FLOAT32},
-                                  matrix_over(w, TYPE_INT8, sizes, false));
-        run(NULL, &shape, sizes.rows, &product);
+        Product product =
+            prepare(&arena, nullptr, &shape, &(IntegerRows){sizes.rows, x, TYPE_FLOAT32},
+                    matrix_over(w, TYPE_INT8, sizes, false));
+        run(nullptr, &shape, sizes.rows, &product);
         for (size_t i = 0; i < sizes.rows * sizes.columns; i++) {
             size_t row = i / sizes.columns;
             int exponent = (int)(row % 40) - 20;
@@ -163,11 +164,11 @@ TEST(floats_are_quantized_row_by_row) {
 }
 
 static void check_int16(const Kernels *table, Sizes sizes, const float *x, Matrix right) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     IntegerShape shape = {table, ARITHMETIC_INT16, sizes.depth, sizes.columns};
     Product product =
-        prepare(&arena, NULL, &shape, &(IntegerRows){sizes.rows, x, TYPE_FLOAT32}, right);
-    run(NULL, &shape, sizes.rows, &product);
+        prepare(&arena, nullptr, &shape, &(IntegerRows){sizes.rows, x, TYPE_FLOAT32}, right);
+    run(nullptr, &shape, sizes.rows, &product);
     for (size_t i = 0; i < sizes.rows * sizes.columns; i++) {
         const float *row = x + i / sizes.columns * sizes.depth;
         const float *column = (const float *)right.data + i % sizes.columns * right.column_stride;
@@ -185,7 +186,7 @@ static void check_int16(const Kernels *table, Sizes sizes, const float *x, Matri
 TEST(int16_products_keep_their_error_bound) {
     uint64_t seed = 3;
     for (size_t i = 0; i < 2 * COUNT_OF(SIZES); i++) {
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         Sizes sizes = SIZES[i / 2];
         const float *x = guarded_floats(&arena, sizes.rows * sizes.depth, &seed);
         const float *w = guarded_floats(&arena, sizes.depth * sizes.columns, &seed);
@@ -198,7 +199,7 @@ TEST(int16_sums_never_overflow) {
     static const size_t DEPTHS[] = {1, 2, 3, 771, 32500, MAX_INTEGER_DEPTH};
     static const float MAGNITUDES[] = {0, 1e-15F, -1, 1e15F};
     for (size_t i = 0; i < COUNT_OF(DEPTHS); i++) {
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         Sizes sizes = {COUNT_OF(MAGNITUDES), DEPTHS[i], COUNT_OF(MAGNITUDES)};
         float *x = guarded_bytes(&arena, sizes.rows * sizes.depth * sizeof *x);
         for (size_t k = 0; k < sizes.rows * sizes.depth; k++) x[k] = MAGNITUDES[k / sizes.depth];
@@ -207,19 +208,19 @@ TEST(int16_sums_never_overflow) {
 }
 
 TEST(what_is_not_finite_spoils_its_own_row_or_column) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const float x[] = {1, NAN, 2, 3, -INFINITY, 4};
     IntegerShape shape = {*state, ARITHMETIC_INT16, 2, 3};
-    Product product = prepare(&arena, NULL, &shape, &(IntegerRows){3, x, TYPE_FLOAT32},
+    Product product = prepare(&arena, nullptr, &shape, &(IntegerRows){3, x, TYPE_FLOAT32},
                               (Matrix){x, TYPE_FLOAT32, 1, 2});
-    run(NULL, &shape, 3, &product);
+    run(nullptr, &shape, 3, &product);
     for (size_t i = 0; i < 9; i++) assert_near(product.out[i], i == 4 ? 13 : NAN, 1e-3);
 }
 
 TEST(bytes_convert_as_onnx_defines) {
     const Kernels *table = *state;
     enum { COUNT = 1203 };
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     float *x = guarded_bytes(&arena, COUNT * sizeof *x),
           *back = guarded_bytes(&arena, COUNT * sizeof *x);
     uint8_t *bytes = guarded_bytes(&arena, COUNT);
@@ -244,7 +245,7 @@ TEST(conditioning_shifts_scales_and_rotates) {
     const Kernels *table = *state;
     uint64_t seed = 4;
     for (unsigned choice = 0; choice < 16; choice++) {
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         Conditioning how = {.rotation = (size_t[]){0, 64, 128, 256}[choice / 4]};
         size_t block = MAX(how.rotation, 1), count = how.rotation ? 3 * block : 37;
         float *x = guarded_floats(&arena, count, &seed), *y = guarded_floats(&arena, count, &seed);

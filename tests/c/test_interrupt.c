@@ -13,7 +13,7 @@ static bool count_down(void *polls) {
 
 // A Loop of `trips` iterations, whose body has no node.
 static void write_loop(Buffer *bytes) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     assert_ok(model_create(&model));
     Builder builder = {.graph = model->graph};
     const Declaration integer = {.is_tensor = true, .type = TYPE_INT64};
@@ -25,8 +25,8 @@ static void write_loop(Buffer *bytes) {
     emit_input(&body, "carried", &integer);
     emit_output(&body, iteration, "iteration", &integer);
     builder_fail(&builder, body.status);
-    Value *last =
-        emit(&builder, "Loop", VALUES(trips, NULL, trips), ATTRS(GRAPH_ATTR("body", body.graph)));
+    Value *last = emit(&builder, "Loop", VALUES(trips, nullptr, trips),
+                       ATTRS(GRAPH_ATTR("body", body.graph)));
     emit_output(&builder, last, "last", &integer);
     assert_ok(builder.status);
     assert_ok(onnx_write(model, buffer_sink(bytes)));
@@ -36,23 +36,23 @@ static sard_status run_loop(sard_session *session, int64_t trips, int64_t *last)
     sard_tensor input = {"trips", SARD_INT64, .data = &trips};
     const sard_tensor *outputs;
     size_t count;
-    sard_status status = sard_run(session, &input, 1, NULL, &outputs, &count);
+    sard_status status = sard_run(session, &input, 1, nullptr, &outputs, &count);
     *last = status == SARD_OK ? *(const int64_t *)outputs[0].data : -1;
     return status;
 }
 
 static void *run_elsewhere(void *session) {
     int64_t last;
-    return run_loop(session, 100, &last) == SARD_OK && last == 99 ? session : NULL;
+    return run_loop(session, 100, &last) == SARD_OK && last == 99 ? session : nullptr;
 }
 
 TEST(an_endless_loop_stops_on_the_thread_that_asked) {
-    SCOPED_BUFFER Buffer bytes = {0};
+    SCOPED_BUFFER Buffer bytes = {};
     write_loop(&bytes);
     sard_model *model;
     sard_session *session;
-    assert_ok(sard_model_open_bytes(bytes.data, bytes.size, NULL, &model));
-    assert_ok(sard_session_create(model, NULL, &session));
+    assert_ok(sard_model_open_bytes(bytes.data, bytes.size, nullptr, &model));
+    assert_ok(sard_session_create(model, nullptr, &session));
 
     int polls = 1000;
     int64_t last;
@@ -63,11 +63,11 @@ TEST(an_endless_loop_stops_on_the_thread_that_asked) {
     polls = 1;
     pthread_t thread;
     void *succeeded;
-    assert_int_equal(pthread_create(&thread, NULL, run_elsewhere, session), 0);
+    assert_int_equal(pthread_create(&thread, nullptr, run_elsewhere, session), 0);
     pthread_join(thread, &succeeded);
     assert_non_null(succeeded);
 
-    sard_set_interrupt(NULL, NULL);
+    sard_set_interrupt(nullptr, nullptr);
     assert_ok(run_loop(session, 7, &last));
     assert_int_equal(last, 6);
     assert_int_equal(polls, 1);
@@ -79,5 +79,5 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_endless_loop_stops_on_the_thread_that_asked),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -39,15 +39,15 @@ static void *call(void *context) {
     if (caller->status == SARD_OK) caller->status = repeat(&caller->run);
     if (caller->status != SARD_OK) fprintf(stderr, "%s\n", sard_last_error());
     sard_session_free(caller->run.session);
-    return NULL;
+    return nullptr;
 }
 
 // The model is fresh, so that the callers race to load its tokenizer, to plan and to pack. Those
 // that write all write to one name.
 static void share_a_model(const Job *job, const char *models) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *folder = temporary_folder(&arena);
-    JobRun run = {job, .output = job->output ? path_join(&arena, folder, job->output) : NULL};
+    JobRun run = {job, .output = job->output ? path_join(&arena, folder, job->output) : nullptr};
     assert_ok(job_open(job, models, &run.model));
     Caller alone = {run, .threads = 1}, callers[CALLERS];
     call(&alone);
@@ -58,13 +58,13 @@ static void share_a_model(const Job *job, const char *models) {
 
     assert_ok(job_open(job, models, &run.model));
     pthread_barrier_t start;
-    pthread_barrier_init(&start, NULL, CALLERS);
+    pthread_barrier_init(&start, nullptr, CALLERS);
     pthread_t threads[CALLERS];
     for (int i = 0; i < CALLERS; i++) {
         callers[i] = (Caller){run, &start, 1 + i % 3};
-        assert_int_equal(pthread_create(&threads[i], NULL, call, &callers[i]), 0);
+        assert_int_equal(pthread_create(&threads[i], nullptr, call, &callers[i]), 0);
     }
-    for (int i = 0; i < CALLERS; i++) pthread_join(threads[i], NULL);
+    for (int i = 0; i < CALLERS; i++) pthread_join(threads[i], nullptr);
     pthread_barrier_destroy(&start);
     sard_model_free(run.model);
     print_message("%s\n", job->name);
@@ -158,9 +158,9 @@ static size_t memory_in_use(void) {
     if (allocated_bytes) return allocated_bytes();
     char line[128] = "";
     FILE *file = fopen("/proc/self/statm", "re");
-    assert_non_null(fgets(line, sizeof line, file));
-    fclose(file);
-    return strtoul(strchr(line, ' '), NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
+    assert_true(file && fgets(line, sizeof line, file));
+    if (file) fclose(file);
+    return strtoul(strchr(line, ' '), nullptr, 10) * (size_t)sysconf(_SC_PAGESIZE);
 }
 
 enum { MOST_TEXTS = 6, MOST_LETTERS = 30 };
@@ -183,9 +183,9 @@ static void serve_a_request(sard_session *const sessions[3], uint64_t *seed) {
         sard_generate_options options = {sizeof options, settings, COUNT_OF(settings)};
         assert_ok(sard_generate(sessions[0], texts, count, &options, &results));
     } else if (kind < 4) {
-        assert_ok(sard_tag(sessions[1], texts, count, NULL, &results));
+        assert_ok(sard_tag(sessions[1], texts, count, nullptr, &results));
     } else {
-        assert_ok(sard_classify(sessions[2], texts, NULL, count, NULL, &results));
+        assert_ok(sard_classify(sessions[2], texts, nullptr, count, nullptr, &results));
     }
     sard_results_free(results);
 }
@@ -197,7 +197,7 @@ static void grow_word_cache(sard_session *session) {
     sard_text text = {words, sizeof words};
     sard_tokenize_options options = {sizeof options, .no_offsets = true};
     sard_results *results;
-    assert_ok(sard_tokenize(session, &text, NULL, 1, &options, &results));
+    assert_ok(sard_tokenize(session, &text, nullptr, 1, &options, &results));
     sard_results_free(results);
 }
 
@@ -208,11 +208,11 @@ TEST(memory_is_flat_over_requests_of_random_shapes) {
                                         FIXTURES "/models/bert-classifier"};
     enum { PARTS = 10, SAMPLES = 20, SLACK = 256 << 10 };
     const char *asked = getenv("SARD_TEST_REQUESTS");
-    size_t requests = asked ? strtoul(asked, NULL, 10) : 2000, means[PARTS] = {0};
+    size_t requests = asked ? strtoul(asked, nullptr, 10) : 2000, means[PARTS] = {};
     sard_session *sessions[COUNT_OF(paths)];
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
-        JobRun run = {0};
-        assert_ok(sard_model_open(paths[i], NULL, &run.model));
+        JobRun run = {};
+        assert_ok(sard_model_open(paths[i], nullptr, &run.model));
         assert_ok(start_session(&run, 2));
         grow_word_cache(sessions[i] = run.session);
         sard_model_free(run.model);
@@ -228,7 +228,7 @@ TEST(memory_is_flat_over_requests_of_random_shapes) {
 }
 
 int main(int count, char **words) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     void *models = (void *)prepare_models(&arena);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(eight_threads_get_the_answers_of_one, models),
@@ -239,5 +239,5 @@ int main(int count, char **words) {
         cmocka_unit_test(memory_is_flat_over_requests_of_random_shapes),
     };
     if (count > 1) cmocka_set_test_filter(words[1]);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

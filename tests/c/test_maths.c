@@ -32,7 +32,7 @@ static void check_values(ArrayKernel *kernel, double (*reference)(double), const
 static void check_function(ArrayKernel *kernel, double (*reference)(double), double relative,
                            double absolute) {
     enum { COUNT = 1 << 17, LONGEST_TAIL = 40 };
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     uint64_t seed = 1;
     float *x = guarded_floats(&arena, COUNT, &seed), *y = guarded_floats(&arena, COUNT, &seed);
     for (size_t i = 0; i < COUNT; i++) x[i] *= 8;
@@ -70,7 +70,7 @@ TEST(negative_infinity_gives_the_limit) {
 TEST(float16_converts_as_the_scalar_functions_do) {
     enum { COUNT = 0xffff }; // every pattern but one NaN, which leaves a tail
     const Kernels *table = *state;
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     uint16_t *halves = guarded_bytes(&arena, COUNT * sizeof *halves);
     float *floats = guarded_bytes(&arena, COUNT * sizeof *floats);
     for (size_t i = 0; i < COUNT; i++) halves[i] = (uint16_t)i;
@@ -89,7 +89,7 @@ TEST(softmax_matches_at_every_length) {
     const Kernels *table = *state;
     uint64_t seed = 2;
     for (size_t count = 1; count < 100; count++) {
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         float *x = guarded_floats(&arena, count, &seed), *y = guarded_floats(&arena, count, &seed);
         float *logs = guarded_floats(&arena, count, &seed);
         const double shift = count % 2 ? 1000 : -1000;
@@ -125,7 +125,7 @@ TEST(only_attention_forgives_a_hidden_row) {
     table->weigh_scores(scores, 0, 1, 3, 1, hidden);
     for (size_t i = 0; i < 3; i++) assert_near(scores[i], 0, 0);
     scores[1] = NAN;
-    table->weigh_scores(scores, 0, 1, 3, 1, NULL);
+    table->weigh_scores(scores, 0, 1, 3, 1, nullptr);
     assert_true(isnan(scores[0]));
 }
 
@@ -134,7 +134,7 @@ TEST(normalisation_matches_at_every_length) {
     const Kernels *table = *state;
     uint64_t seed = 3;
     for (size_t count = 1; count < 200; count++) {
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         float *x = guarded_floats(&arena, count, &seed), *y = guarded_floats(&arena, count, &seed);
         Normalization how = {.epsilon = 0.25F, .keep_mean = count % 5 == 0};
         if (count % 3) how.scale = guarded_floats(&arena, count, &seed);

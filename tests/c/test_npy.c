@@ -11,20 +11,20 @@ static const float ROWS[] = {1, 2, 3, 4, 5, 6};
 static void write_rows(NpyMatrix *matrix, const char *path) {
     assert_ok(npy_matrix_open(matrix, path, 2));
     assert_ok(npy_matrix_append(matrix, ROWS, 1));
-    assert_ok(npy_matrix_append(matrix, NULL, 0));
+    assert_ok(npy_matrix_append(matrix, nullptr, 0));
     assert_ok(npy_matrix_append(matrix, ROWS + 2, 2));
 }
 
 static void assert_is_the_matrix(Span written) {
-    SCOPED_BUFFER Buffer whole = {0};
+    SCOPED_BUFFER Buffer whole = {};
     assert_ok(npy_write(buffer_sink(&whole), &(Tensor){TYPE_FLOAT32, 2, {3, 2}, (void *)ROWS}));
     assert_true(span_equal(written, buffer_span(&whole)));
 }
 
 TEST(a_matrix_appears_when_it_is_committed) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *path = path_join(&arena, temporary_folder(&arena), "x.npy");
-    SCOPED_NPY_MATRIX NpyMatrix matrix = {0};
+    SCOPED_NPY_MATRIX NpyMatrix matrix = {};
     write_rows(&matrix, path);
     assert_false(path_exists(path));
     assert_ok(npy_matrix_commit(&matrix));
@@ -34,10 +34,10 @@ TEST(a_matrix_appears_when_it_is_committed) {
 }
 
 TEST(a_matrix_can_go_to_a_pipe) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     int ends[2];
     assert_int_equal(pipe(ends), 0);
-    SCOPED_NPY_MATRIX NpyMatrix matrix = {0};
+    SCOPED_NPY_MATRIX NpyMatrix matrix = {};
     write_rows(&matrix, arena_printf(&arena, "/dev/fd/%d", ends[1]));
     assert_ok(npy_matrix_commit(&matrix));
     char written[1024];
@@ -47,14 +47,14 @@ TEST(a_matrix_can_go_to_a_pipe) {
 }
 
 TEST(bfloat16_is_widened) {
-    SCOPED_BUFFER Buffer out = {0};
+    SCOPED_BUFFER Buffer out = {};
     uint16_t halves[] = {0x3f80, 0x4000, 0x4040, 0x4080, 0x40a0, 0x40c0};
     assert_ok(npy_write(buffer_sink(&out), &(Tensor){TYPE_BFLOAT16, 2, {3, 2}, halves}));
     assert_is_the_matrix(buffer_span(&out));
 }
 
 static Status parse_with_header(const char *type, const char *shape) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *header =
         arena_printf(&arena, "{'descr': %s, 'fortran_order': True, 'shape': %s}", type, shape);
     const char *file =
@@ -76,12 +76,12 @@ TEST(headers_are_checked) {
 }
 
 TEST(a_damaged_archive_does_no_harm) {
-    SCOPED_ARENA Arena mapping = {0};
+    SCOPED_ARENA Arena mapping = {};
     Span whole;
     assert_ok(file_map(&mapping, FIXTURES "/weight_formats/expected.npz", &whole));
     uint64_t seed = 1;
     for (size_t at = 0; at < whole.size; at++) {
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         NpyArrays arrays;
         char *bytes = arena_copy(&arena, whole.data, whole.size);
         assert_int_not_equal(npy_parse(&arena, (Span){bytes, at}, &arrays), OK);
@@ -98,5 +98,5 @@ int main(void) {
         cmocka_unit_test(headers_are_checked),
         cmocka_unit_test(a_damaged_archive_does_no_harm),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

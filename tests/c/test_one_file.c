@@ -16,7 +16,7 @@ static void export_to(const char *path, const char *name, const char *task,
     assert_ok(sard_model_open(name, &(sard_open_options){sizeof(sard_open_options), .task = task},
                               &model));
     options.size = sizeof options;
-    assert_ok(sard_export(model, path, &options, NULL));
+    assert_ok(sard_export(model, path, &options, nullptr));
     sard_model_free(model);
 }
 
@@ -25,8 +25,8 @@ static sard_results *generate_with(const char *name, size_t setting_count) {
     sard_session *session;
     sard_results *results;
     sard_generate_options options = {sizeof options, settings, setting_count};
-    assert_ok(sard_model_open(name, NULL, &model));
-    assert_ok(sard_session_create(model, NULL, &session));
+    assert_ok(sard_model_open(name, nullptr, &model));
+    assert_ok(sard_session_create(model, nullptr, &session));
     assert_ok(sard_generate(session, prompts, COUNT_OF(prompts), &options, &results));
     sard_session_free(session);
     sard_model_free(model);
@@ -34,11 +34,11 @@ static sard_results *generate_with(const char *name, size_t setting_count) {
 }
 
 TEST(a_file_writes_what_its_checkpoint_does) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *path = path_join(&arena, temporary_folder(&arena), "m.onnx");
     for (int variant = 0; variant < 4; variant++) {
         const char *name = variant < 2 ? GPT2 : BART;
-        export_to(path, name, NULL,
+        export_to(path, name, nullptr,
                   (sard_export_options){.search = true,
                                         .text = variant % 2,
                                         .settings = settings,
@@ -56,11 +56,11 @@ TEST(a_file_writes_what_its_checkpoint_does) {
 }
 
 TEST(the_other_text_graphs_pass_their_checks) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *path = path_join(&arena, temporary_folder(&arena), "m.onnx");
-    export_to(path, GPT2, "tokenizer", (sard_export_options){0});
-    export_to(path, BART, "detokenizer", (sard_export_options){0});
-    export_to(path, FIXTURES "/models/roberta-classifier", NULL,
+    export_to(path, GPT2, "tokenizer", (sard_export_options){});
+    export_to(path, BART, "detokenizer", (sard_export_options){});
+    export_to(path, FIXTURES "/models/roberta-classifier", nullptr,
               (sard_export_options){.text = true});
 }
 
@@ -69,5 +69,5 @@ int main(void) {
         cmocka_unit_test(a_file_writes_what_its_checkpoint_does),
         cmocka_unit_test(the_other_text_graphs_pass_their_checks),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

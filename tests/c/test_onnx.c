@@ -31,17 +31,17 @@ static void assert_holds(const Model *model, const char *name, const void *expec
 
 // `bytes` must outlive the result.
 static Model *rewritten(const Model *model, Buffer *bytes) {
-    Model *read = NULL;
+    Model *read = nullptr;
     assert_ok(onnx_write(model, buffer_sink(bytes)));
-    assert_ok(onnx_read_bytes(buffer_span(bytes), NULL, &read));
+    assert_ok(onnx_read_bytes(buffer_span(bytes), nullptr, &read));
     return read;
 }
 
 TEST(typed_fields_are_decoded_and_raw_bytes_stay_in_place) {
-    SCOPED_ARENA Arena arena = {0};
-    SCOPED_MODEL Model *model = NULL, *mapped = NULL;
+    SCOPED_ARENA Arena arena = {};
+    SCOPED_MODEL Model *model = nullptr, *mapped = nullptr;
     Span bytes = fixture(&arena);
-    assert_ok(onnx_read_bytes(bytes, NULL, &model));
+    assert_ok(onnx_read_bytes(bytes, nullptr, &model));
     assert_holds(model, "halves", (uint16_t[]){0x3800, 0xc200}, 4);
     assert_holds(model, "doubles", (double[]){0.1, 1e300}, 16);
     assert_holds(model, "longs", (int64_t[]){-1, INT64_C(1) << 40}, 16);
@@ -58,18 +58,18 @@ TEST(typed_fields_are_decoded_and_raw_bytes_stay_in_place) {
 }
 
 TEST(a_model_saved_as_read_keeps_its_bytes) {
-    SCOPED_ARENA Arena arena = {0};
-    SCOPED_BUFFER Buffer saved = {0};
-    SCOPED_MODEL Model *model = NULL;
-    assert_ok(onnx_read_bytes(fixture(&arena), NULL, &model));
+    SCOPED_ARENA Arena arena = {};
+    SCOPED_BUFFER Buffer saved = {};
+    SCOPED_MODEL Model *model = nullptr;
+    assert_ok(onnx_read_bytes(fixture(&arena), nullptr, &model));
     assert_ok(onnx_write(model, buffer_sink(&saved)));
     assert_true(span_equal(buffer_span(&saved), model->source));
 }
 
 TEST(unreadable_parts_are_refused_only_when_used) {
-    SCOPED_ARENA Arena arena = {0};
-    SCOPED_MODEL Model *model = NULL;
-    assert_ok(onnx_read_bytes(fixture(&arena), NULL, &model));
+    SCOPED_ARENA Arena arena = {};
+    SCOPED_MODEL Model *model = nullptr;
+    assert_ok(onnx_read_bytes(fixture(&arena), nullptr, &model));
     assert_ok(inline_functions(model));
     assert_fails(check_runnable(model), ERR_UNSUPPORTED, "Odd node");
     node_remove(model->graph->last);
@@ -83,20 +83,20 @@ TEST(unreadable_parts_are_refused_only_when_used) {
 
 // Whatever the reader accepts, the passes take and the writer gives back in a readable form.
 static bool survives(Span bytes) {
-    SCOPED_MODEL Model *model = NULL, *copy = NULL;
-    if (onnx_read_bytes(bytes, NULL, &model) != OK) return false;
-    SCOPED_BUFFER Buffer saved = {0}, shrunk = {0};
+    SCOPED_MODEL Model *model = nullptr, *copy = nullptr;
+    if (onnx_read_bytes(bytes, nullptr, &model) != OK) return false;
+    SCOPED_BUFFER Buffer saved = {}, shrunk = {};
     model_free(rewritten(model, &saved));
     assert_ok(model_clone(model, &copy));
     if (inline_functions(copy) != OK) return true;
-    assert_ok(deduplicate_weights(copy, &(DuplicateCounts){0}));
+    assert_ok(deduplicate_weights(copy, &(DuplicateCounts){}));
     assert_ok(prune_model(copy));
     model_free(rewritten(copy, &shrunk));
     return true;
 }
 
 TEST(truncated_files_are_refused) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Span whole = fixture(&arena);
     size_t accepted = 0;
     for (size_t size = 0; size < whole.size; size++)
@@ -104,12 +104,12 @@ TEST(truncated_files_are_refused) {
     // A cut between the model's last top-level fields leaves a well-formed message.
     assert_in_range(accepted, 0, 5);
     Model *model;
-    assert_fails(onnx_read_bytes((Span){whole.data, whole.size / 2}, NULL, &model), ERR_INVALID,
+    assert_fails(onnx_read_bytes((Span){whole.data, whole.size / 2}, nullptr, &model), ERR_INVALID,
                  "truncated");
 }
 
 TEST(mutated_files_are_refused_or_survive) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Span whole = fixture(&arena);
     char *bytes = arena_alloc(&arena, whole.size, 1);
     uint64_t seed = 1;
@@ -129,22 +129,23 @@ TEST(mutated_files_are_refused_or_survive) {
 TEST(other_formats_are_named) {
     static const char safetensors[] = "\x08\0\0\0\0\0\0\0{}      ";
     Model *model;
-    assert_fails(onnx_read_bytes((Span){safetensors, sizeof safetensors - 1}, NULL, &model),
+    assert_fails(onnx_read_bytes((Span){safetensors, sizeof safetensors - 1}, nullptr, &model),
                  ERR_INVALID, "safetensors");
     assert_fails(
-        onnx_read_bytes(span_of("version https://git-lfs.github.com/spec/v1\n"), NULL, &model),
+        onnx_read_bytes(span_of("version https://git-lfs.github.com/spec/v1\n"), nullptr, &model),
         ERR_INVALID, "Git LFS pointer");
-    assert_fails(onnx_read_bytes((Span){0}, NULL, &model), ERR_INVALID, "empty");
-    assert_fails(onnx_read_bytes(span_of("hello"), NULL, &model), ERR_INVALID, "not an ONNX model");
+    assert_fails(onnx_read_bytes((Span){}, nullptr, &model), ERR_INVALID, "empty");
+    assert_fails(onnx_read_bytes(span_of("hello"), nullptr, &model), ERR_INVALID,
+                 "not an ONNX model");
 }
 
 // Each weight is an output.
 static Model *model_of(const Weight *weights, size_t count) {
-    Model *model = NULL;
+    Model *model = nullptr;
     assert_ok(model_create(&model));
     Builder b = {.graph = model->graph};
     for (size_t i = 0; i < count; i++)
-        emit_output(&b, emit_weight(&b, NULL, weights[i]), NULL, &FLOATS);
+        emit_output(&b, emit_weight(&b, nullptr, weights[i]), nullptr, &FLOATS);
     assert_ok(b.status);
     return model;
 }
@@ -162,7 +163,7 @@ static Weight random_halves(Arena *arena, Dim rows, Dim columns, uint64_t seed) 
 }
 
 TEST(views_are_written_dense_and_aligned) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Weight halves = random_halves(&arena, 701, 803, 1), wide = weight_as_float32(halves);
     enum { COUNT = 200 };
     Weight *weights = arena_new(&arena, Weight, COUNT);
@@ -173,7 +174,7 @@ TEST(views_are_written_dense_and_aligned) {
     // Sizes on both sides of where a length needs another byte.
     for (Dim i = 4; i < COUNT; i++)
         weights[i] = weight_dense(TYPE_UINT8, 1, &(Dim){i % 2 ? 60 + i : 16200 + i}, halves.data);
-    SCOPED_BUFFER Buffer bytes = {0}, again = {0};
+    SCOPED_BUFFER Buffer bytes = {}, again = {};
     SCOPED_MODEL Model *model = model_of(weights, COUNT);
     SCOPED_MODEL Model *read = rewritten(model, &bytes);
     assert_weights(read, weights, COUNT);
@@ -193,19 +194,19 @@ TEST(a_message_past_two_gigabytes_is_refused_before_it_starts) {
     Weight huge = weight_dense(TYPE_FLOAT32, 1, &(Dim){1 << 29}, &zero);
     huge.strides[0] = 0;
     SCOPED_MODEL Model *model = model_of(&huge, 1);
-    SCOPED_BUFFER Buffer bytes = {0};
+    SCOPED_BUFFER Buffer bytes = {};
     assert_fails(onnx_write(model, buffer_sink(&bytes)), ERR_UNSUPPORTED, "save it to a path");
     assert_int_equal(bytes.size, 0);
 }
 
 TEST(names_that_a_reader_would_confuse_are_changed) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     assert_ok(model_create(&model));
     Builder b = {.graph = model->graph}, body = builder_nest(&b, "body");
     Value *x = emit_input(&b, "x", &FLOATS), *early = emit(&b, "Neg", VALUES(x), NO_ATTRS);
-    Value *hiding = emit_input(&body, NULL, &FLOATS);
+    Value *hiding = emit_input(&body, nullptr, &FLOATS);
     Value *inner = emit(&body, "Sub", VALUES(hiding, x), NO_ATTRS);
-    emit_output(&body, inner, NULL, &FLOATS);
+    emit_output(&body, inner, nullptr, &FLOATS);
     Value *y = emit(&b, "Scan", VALUES(early), ATTRS(GRAPH_ATTR("body", body.graph)));
     emit_output(&b, y, "y", &FLOATS);
     assert_ok(b.status);
@@ -213,7 +214,7 @@ TEST(names_that_a_reader_would_confuse_are_changed) {
     early->name = "y";
     y->producer->name = early->producer->name;
 
-    SCOPED_BUFFER Buffer bytes = {0};
+    SCOPED_BUFFER Buffer bytes = {};
     SCOPED_MODEL Model *read = rewritten(model, &bytes);
     const Graph *graph = read->graph, *nested = graph->last->attributes[0].graph;
     assert_int_equal(graph_find_input(graph, "x"), 0);
@@ -234,7 +235,7 @@ static size_t count_files(const char *folder) {
 }
 
 static void assert_file_holds(const char *path, const Weight *weights, size_t count) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     assert_ok(onnx_read_file(path, &model));
     assert_weights(model, weights, count);
 }
@@ -246,7 +247,7 @@ static Status read_and_reject(void *weight, const char *path) {
 }
 
 TEST(a_model_and_its_data_are_replaced_together_or_not_at_all) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *folder = temporary_folder(&arena), *path = path_join(&arena, folder, "a b.onnx");
     Weight weights[] = {random_halves(&arena, 33, 41, 1), random_halves(&arena, 700, 800, 2)};
     OnnxWriteOptions external = {.external_data = true};
@@ -261,7 +262,7 @@ TEST(a_model_and_its_data_are_replaced_together_or_not_at_all) {
         assert_int_equal(count_files(folder), 2);
     }
 
-    SCOPED_MODEL Model *input = NULL;
+    SCOPED_MODEL Model *input = nullptr;
     assert_ok(onnx_read_file(path, &input));
     assert_ok(onnx_write_file(input, path, &external));
     assert_file_holds(path, weights, 2);
@@ -272,11 +273,11 @@ TEST(a_model_and_its_data_are_replaced_together_or_not_at_all) {
 }
 
 TEST(inlining_resolves_references_through_nested_calls) {
-    SCOPED_ARENA Arena arena = {0};
-    SCOPED_MODEL Model *model = NULL;
-    assert_ok(onnx_read_bytes(fixture(&arena), NULL, &model));
+    SCOPED_ARENA Arena arena = {};
+    SCOPED_MODEL Model *model = nullptr;
+    assert_ok(onnx_read_bytes(fixture(&arena), nullptr, &model));
     for (int given = 0; given < 2; given++) {
-        SCOPED_MODEL Model *copy = NULL;
+        SCOPED_MODEL Model *copy = nullptr;
         assert_ok(model_clone(model, &copy));
         const Value *called = map_get(&copy->names, span_of("called"));
         called->producer->attribute_count = given;
@@ -311,5 +312,5 @@ int main(void) {
         cmocka_unit_test(inlining_resolves_references_through_nested_calls),
         cmocka_unit_test(opsets_have_their_lowest_ir_versions),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -18,7 +18,7 @@ static Weight random_weight(Fixture *f, DataType type, IntList dims) {
 }
 
 static Value *constant(Fixture *f, DataType type, IntList dims) {
-    return emit_weight(&f->builder, NULL, random_weight(f, type, dims));
+    return emit_weight(&f->builder, nullptr, random_weight(f, type, dims));
 }
 
 static Value *start(Fixture *f, DataType type, IntList dims) {
@@ -33,7 +33,7 @@ static void add_output(Fixture *f, const char *op_type, ValueList inputs,
                        AttributeList attributes) {
     Value *result = emit(&f->builder, op_type, inputs, attributes);
     assert_ok(f->builder.status);
-    emit_output(&f->builder, result, result->name, NULL);
+    emit_output(&f->builder, result, result->name, nullptr);
 }
 
 // The first run reads the weights where they lie, the second packs them, the third finds them so.
@@ -42,10 +42,10 @@ static void check_three_runs(Fixture *f) {
     Team *team;
     Executor *executor;
     assert_ok(f->builder.status);
-    assert_ok(plan_create(f->model, NULL, &(PlanOptions){.literal = true}, &plan));
+    assert_ok(plan_create(f->model, nullptr, &(PlanOptions){.literal = true}, &plan));
     assert_ok(team_create(2, &team));
     assert_ok(executor_create(plan, team, &executor));
-    const void *first[4] = {0};
+    const void *first[4] = {};
     for (int run = 0; run < 3; run++) {
         const Tensor *outputs;
         assert_ok(executor_run(executor, &f->input, &outputs));
@@ -63,7 +63,7 @@ static void check_three_runs(Fixture *f) {
 }
 
 TEST(one_matrix_is_packed_both_ways) {
-    Fixture f = {0};
+    Fixture f = {};
     Value *x = start(&f, TYPE_FLOAT32, INTS(9, 150)),
           *w = constant(&f, TYPE_FLOAT32, INTS(150, 150));
     add_output(&f, "MatMul", VALUES(x, w), NO_ATTRS);
@@ -72,7 +72,7 @@ TEST(one_matrix_is_packed_both_ways) {
 }
 
 TEST(filters_shared_by_two_methods_serve_both) {
-    Fixture f = {0};
+    Fixture f = {};
     Value *x = start(&f, TYPE_FLOAT32, INTS(1, 16, 9, 9));
     Value *w = constant(&f, TYPE_FLOAT32, INTS(20, 16, 3, 3));
     add_output(&f, "Conv", VALUES(x, w), NO_ATTRS);
@@ -81,10 +81,10 @@ TEST(filters_shared_by_two_methods_serve_both) {
 }
 
 TEST(integer_weights_are_packed_without_their_zero_points) {
-    Fixture f = {0};
+    Fixture f = {};
     Value *x = start(&f, TYPE_UINT8, INTS(5, 33)), *w = constant(&f, TYPE_INT8, INTS(33, 70));
     Value *zeros = constant(&f, TYPE_INT8, INTS(70));
-    add_output(&f, "MatMulInteger", VALUES(x, w, NULL, zeros), NO_ATTRS);
+    add_output(&f, "MatMulInteger", VALUES(x, w, nullptr, zeros), NO_ATTRS);
     add_output(&f, "MatMulInteger", VALUES(x, w), NO_ATTRS);
     check_three_runs(&f);
 }
@@ -95,5 +95,5 @@ int main(void) {
         cmocka_unit_test(filters_shared_by_two_methods_serve_both),
         cmocka_unit_test(integer_weights_are_packed_without_their_zero_points),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

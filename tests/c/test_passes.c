@@ -32,7 +32,7 @@ static Value *binary(Builder *b, const char *op_type, Value *x, Value *y) {
 }
 
 static void finish(Builder *b, Value *result) {
-    emit_output(b, result, "y", NULL);
+    emit_output(b, result, "y", nullptr);
     assert_ok(b->status);
 }
 
@@ -44,7 +44,7 @@ static int count_nodes(const Model *model, const char *op_type) {
 }
 
 TEST(inputs_have_their_own_symbols_and_equal_computations_share_one) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     Value *x = hidden(&b, "x"), *z = hidden(&b, "z");
     Value *sum = binary(&b, "Add", x, z), *product = binary(&b, "Mul", z, x);
@@ -61,7 +61,7 @@ TEST(inputs_have_their_own_symbols_and_equal_computations_share_one) {
 }
 
 TEST(a_failing_rule_leaves_the_fact_unknown) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     Value *sum = binary(&b, "Add", hidden(&b, "x"), emit_ints(&b, INTS(1, 2, 3)));
     finish(&b, sum);
@@ -71,7 +71,7 @@ TEST(a_failing_rule_leaves_the_fact_unknown) {
 }
 
 TEST(a_number_in_the_range_of_symbols_stays_a_number) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     Value *first = emit_ints(&b, INTS(DIM_SYMBOL(0)));
     Value *next = binary(&b, "Add", first, emit_ints(&b, INTS(5)));
@@ -91,7 +91,7 @@ static Value *widened_transpose(Builder *b) {
 }
 
 TEST(rearranged_weights_are_views) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     const Value *wide = widened_transpose(&b);
     assert_ok(fold_constants(model, FOLD_FOR_RUNNING));
@@ -101,7 +101,7 @@ TEST(rearranged_weights_are_views) {
 }
 
 TEST(folding_for_a_file_never_grows_it) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     widened_transpose(&b);
     assert_ok(fold_constants(model, FOLD_FOR_SAVING));
@@ -110,7 +110,7 @@ TEST(folding_for_a_file_never_grows_it) {
 }
 
 TEST(folding_is_bounded_singly_and_in_total) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     Value *huge = unary(&b, "ConstantOfShape", emit_ints(&b, INTS(1 << 30)));
     for (int i = 0; i < 100; i++) unary(&b, "ConstantOfShape", emit_ints(&b, INTS(1 << 18)));
@@ -121,12 +121,12 @@ TEST(folding_is_bounded_singly_and_in_total) {
 }
 
 TEST(an_if_on_a_constant_becomes_its_branch) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     Value *x = hidden(&b, "x");
     Builder yes = builder_nest(&b, "yes"), no = builder_nest(&b, "no");
-    emit_output(&yes, unary(&yes, "Neg", x), NULL, NULL);
-    emit_output(&no, binary(&no, "Mul", x, emit_float(&no, 3)), NULL, NULL);
+    emit_output(&yes, unary(&yes, "Neg", x), nullptr, nullptr);
+    emit_output(&no, binary(&no, "Mul", x, emit_float(&no, 3)), nullptr, nullptr);
     Value *width = binary(&b, "Gather", unary(&b, "Shape", x), emit_int(&b, 2));
     Value *condition = binary(&b, "Less", width, emit_int(&b, 8));
     finish(&b,
@@ -145,7 +145,7 @@ static const Pattern SWAPPED[] =
     PATTERN(OP("Sub", OP("Add", ANY(X), ANY(Y)), OP("Mul", NUMBER(0.1F), ANY(X))));
 
 TEST(the_matcher_backtracks_and_protects_shared_results) {
-    SCOPED_MODEL Model *model = NULL;
+    SCOPED_MODEL Model *model = nullptr;
     Builder b = start(&model);
     Value *x = hidden(&b, "x"), *z = hidden(&b, "z"), *sum = binary(&b, "Add", z, x);
     Value *root = binary(&b, "Sub", sum, binary(&b, "Mul", x, emit_float(&b, 0.1000001F)));
@@ -170,5 +170,5 @@ int main(void) {
         cmocka_unit_test(an_if_on_a_constant_becomes_its_branch),
         cmocka_unit_test(the_matcher_backtracks_and_protects_shared_results),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -16,7 +16,7 @@ static void run_with(Pool *pool, size_t bytes) {
 }
 
 TEST(a_block_is_reused_only_after_its_last_hold) {
-    Pool pool = {0};
+    Pool pool = {};
     Block *block = pool_take(&pool, 1000);
     block_retain(block);
     block_release(block);
@@ -30,7 +30,7 @@ TEST(a_block_is_reused_only_after_its_last_hold) {
 }
 
 TEST(growing_shapes_keep_memory_bounded_and_small_ones_give_it_back) {
-    Pool pool = {0};
+    Pool pool = {};
     for (size_t bytes = 1000; bytes < 8 * MEGABYTE; bytes += bytes / 8) {
         run_with(&pool, bytes);
         assert_true(pool.idle_bytes < 6 * bytes + 3 * MEGABYTE);
@@ -45,5 +45,5 @@ int main(void) {
         cmocka_unit_test(a_block_is_reused_only_after_its_last_hold),
         cmocka_unit_test(growing_shapes_keep_memory_bounded_and_small_ones_give_it_back),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -37,7 +37,7 @@ static Product random_product(Arena *arena, Sizes sizes, uint64_t *seed) {
 }
 
 static void run(const Kernels *table, int threads, Products products) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Team *team;
     assert_ok(team_create(threads, &team));
     products_run(table, team, &products,
@@ -61,7 +61,7 @@ static void check_sums(const Product *product, Sizes sizes) {
 TEST(products_of_unequal_widths_share_a_job) {
     uint64_t seed = 1;
     for (size_t i = 0; i < 2 * COUNT_OF(SIZES); i++) {
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         Sizes wide = SIZES[i / 2], narrow = {wide.rows, wide.depth, wide.columns / 3};
         Product products[] = {random_product(&arena, wide, &seed),
                               random_product(&arena, narrow, &seed)};
@@ -94,7 +94,7 @@ static Matrix restored(Arena *arena, const float *numbers, Sizes sizes, DataType
 }
 
 static void check_same_bits(const Kernels *table, int threads, Product product, Sizes sizes) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const float *expected = product.out;
     size_t bytes = sizes.rows * sizes.columns * sizeof(float);
     product.out = memset(guarded_bytes(&arena, bytes), 0xff, bytes);
@@ -106,12 +106,12 @@ static void check_storage(const Kernels *table, Product product, Sizes sizes) {
     static const DataType TYPES[] = {TYPE_FLOAT32, TYPE_FLOAT16, TYPE_BFLOAT16, TYPE_FLOAT64};
     const float *numbers = product.right.data;
     for (size_t i = 0; i < 3 * COUNT_OF(TYPES); i++) {
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         product.right = restored(&arena, numbers, sizes, TYPES[i / 3], i % 3);
         check_same_bits(table, 1 + (int)(i % 2), product, sizes);
         float *panels = poisoned_scratch(&arena, packed_count(table, sizes.depth, sizes.columns) *
                                                      sizeof(float));
-        matrix_pack(table, NULL, &product.right, sizes.depth, sizes.columns, panels);
+        matrix_pack(table, nullptr, &product.right, sizes.depth, sizes.columns, panels);
         product.right = (Matrix){.panels = panels};
         check_same_bits(table, 1 + (int)(i % 5), product, sizes);
     }
@@ -120,7 +120,7 @@ static void check_storage(const Kernels *table, Product product, Sizes sizes) {
 TEST(storage_packing_threads_and_row_count_change_no_bit) {
     uint64_t seed = 2;
     for (size_t i = 0; i < COUNT_OF(SIZES); i++) {
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         Sizes sizes = SIZES[i];
         Product product = random_product(&arena, sizes, &seed);
         float *right = (float *)product.right.data;
@@ -139,7 +139,7 @@ TEST(integer_sums_are_exact) {
     const Kernels *table = *state;
     uint64_t seed = 3;
     for (size_t s = 0; s < COUNT_OF(SIZES); s++) {
-        SCOPED_ARENA Arena arena = {0};
+        SCOPED_ARENA Arena arena = {};
         Sizes sizes = SIZES[s];
         size_t width = table->panel_width,
                right_count = packed_count(table, sizes.depth, sizes.columns);

@@ -34,15 +34,15 @@ static Status read_all(Arena *arena, const char *name, Span contents, size_t col
 }
 
 static void assert_reads(size_t columns, const char *contents, const char *expected) {
-    SCOPED_ARENA Arena arena = {0};
-    SCOPED_BUFFER Buffer out = {0};
+    SCOPED_ARENA Arena arena = {};
+    SCOPED_BUFFER Buffer out = {};
     assert_ok(read_all(&arena, "input", span_of(contents), columns, &out));
     assert_string_equal(buffer_text(&out), expected);
 }
 
 static void assert_refused(size_t columns, const char *contents, const char *words) {
-    SCOPED_ARENA Arena arena = {0};
-    SCOPED_BUFFER Buffer out = {0};
+    SCOPED_ARENA Arena arena = {};
+    SCOPED_BUFFER Buffer out = {};
     assert_fails(read_all(&arena, "input", span_of(contents), columns, &out), ERR_INVALID, words);
 }
 
@@ -57,14 +57,14 @@ TEST(every_line_is_a_text) {
 TEST(other_encodings_are_refused) {
     assert_refused(0, "fine\ncaf\xE9\n", "line 2: byte 4 (0xE9) is not UTF-8");
     assert_refused(1, "\xFF\xFEt", "UTF-16");
-    SCOPED_ARENA Arena arena = {0};
-    SCOPED_BUFFER Buffer out = {0};
+    SCOPED_ARENA Arena arena = {};
+    SCOPED_BUFFER Buffer out = {};
     assert_fails(read_all(&arena, "input", MAGIC("h\0i\0"), 0, &out), ERR_INVALID, "UTF-16");
 }
 
 TEST(a_table_is_not_taken_for_lines) {
-    SCOPED_ARENA Arena arena = {0};
-    SCOPED_BUFFER Buffer out = {0};
+    SCOPED_ARENA Arena arena = {};
+    SCOPED_BUFFER Buffer out = {};
     assert_fails(read_all(&arena, "a.CSV", span_of("text\n"), 0, &out), ERR_ARGUMENT, "--column");
 }
 
@@ -109,14 +109,14 @@ TEST(json_lines) {
     assert_refused(1, "{\"text\": \"a\"}{\"text\": \"b\"}\n", "line 1: not valid JSON Lines");
     assert_refused(1, "[\n{\"text\": \"a\"}\n]\n", "line 1: not valid JSON Lines");
 
-    SCOPED_ARENA Arena arena = {0};
-    SCOPED_BUFFER Buffer out = {0};
+    SCOPED_ARENA Arena arena = {};
+    SCOPED_BUFFER Buffer out = {};
     assert_ok(read_all(&arena, "input", span_of("{\"text\": \"a\\u0000b\"}"), 1, &out));
     assert_true(span_equal(buffer_span(&out), MAGIC("1[a\0b]")));
 }
 
 TEST(lines_may_cross_many_reads) {
-    SCOPED_BUFFER Buffer contents = {0}, expected = {0};
+    SCOPED_BUFFER Buffer contents = {}, expected = {};
     buffer_printf(&contents, "id,text\n");
     for (int i = 0; i < 40; i++) {
         buffer_printf(&contents, "%d,%*sé\r\n", i, i * i * 100, "");
@@ -130,7 +130,7 @@ static void send_text(int descriptor, const char *text) {
 }
 
 TEST(a_pipe_is_ready_only_with_a_whole_record) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     int ends[2];
     assert_int_equal(pipe(ends), 0);
     RecordReader *reader;
@@ -166,5 +166,5 @@ int main(void) {
         cmocka_unit_test(lines_may_cross_many_reads),
         cmocka_unit_test(a_pipe_is_ready_only_with_a_whole_record),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

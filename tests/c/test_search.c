@@ -86,14 +86,15 @@ static size_t generate_drafting(const GenerationSettings *settings, DraftRecord 
                                 const Sequence *prompts, size_t count, Sequence *results) {
     static Fake fake;
     fake = (Fake){.row_count = count, .flaw = flaw};
-    StepModel model = {fake_start, fake_advance, &fake, record ? fake_revise : NULL, record, true};
+    StepModel model = {fake_start, fake_advance, &fake, record ? fake_revise : nullptr,
+                       record,     true};
     SearchPrompt starts[MOST_PROMPTS];
     for (size_t i = 0; i < count; i++) {
         fake.rows[i] = prompts[i];
         starts[i] = (SearchPrompt){prompts[i].ids, prompts[i].count,
                                    generation_max_length(settings, prompts[i].count, 0)};
     }
-    assert_ok(search_run(settings, model, starts, count, NULL, (SearchOutput){collect, &fake}));
+    assert_ok(search_run(settings, model, starts, count, nullptr, (SearchOutput){collect, &fake}));
     assert_int_equal(fake.finished, count);
     memcpy(results, fake.results, count * sizeof *results);
     return fake.exact_steps;
@@ -101,7 +102,7 @@ static size_t generate_drafting(const GenerationSettings *settings, DraftRecord 
 
 static void generate(const GenerationSettings *settings, const Sequence *prompts, size_t count,
                      Sequence *results) {
-    generate_drafting(settings, NULL, FLAW_NONE, prompts, count, results);
+    generate_drafting(settings, nullptr, FLAW_NONE, prompts, count, results);
 }
 
 static GenerationSettings settings_from(const char *json) {
@@ -169,8 +170,7 @@ TEST(a_prompt_gets_the_same_tokens_alone_and_in_a_batch) {
 TEST(drafting_changes_no_token) {
     static const char *const CONFIGS[] = {
         "{\"max_length\": 40}",
-        "{\"max_length\": 40, \"min_length\": 20, \"eos_token_id\": 0, \"repetition_penalty\": "
-        "1.3}",
+        "{\"max_length\":40, \"min_length\":20, \"eos_token_id\":0, \"repetition_penalty\":1.3}",
         "{\"max_length\": 30, \"no_repeat_ngram_size\": 4, \"forced_eos_token_id\": 0}",
         "{\"max_length\": 40, \"do_sample\": true, \"temperature\": 0.5}"};
     const Sequence prompts[MOST_PROMPTS] = {
@@ -182,7 +182,7 @@ TEST(drafting_changes_no_token) {
             Sequence plain[MOST_PROMPTS], drafted[MOST_PROMPTS];
             generate(&settings, prompts, count, plain);
             for (Flaw flaw = FLAW_NONE; flaw < FLAW_COUNT; flaw++) {
-                DraftRecord record = {0};
+                DraftRecord record = {};
                 for (settings.draft_tokens = 1; settings.draft_tokens < 12;
                      settings.draft_tokens++) {
                     generate_drafting(&settings, &record, flaw, prompts, count, drafted);
@@ -197,7 +197,7 @@ TEST(drafting_changes_no_token) {
 TEST(right_guesses_spare_steps) {
     GenerationSettings settings = settings_from("{\"max_length\": 44, \"draft_tokens\": 6}");
     Sequence prompt = {{1, 2, 3}, 3}, result;
-    DraftRecord record = {0};
+    DraftRecord record = {};
     assert_in_range(generate_drafting(&settings, &record, FLAW_NONE, &prompt, 1, &result), 6, 14);
     settings.draft_tokens = 0;
     assert_int_equal(generate_drafting(&settings, &record, FLAW_NONE, &prompt, 1, &result), 0);
@@ -205,7 +205,7 @@ TEST(right_guesses_spare_steps) {
 
 TEST(an_echo_is_the_longest_and_then_the_latest) {
     const int32_t text[] = {1, 2, 7, 5, 2, 8, 1, 2}, source[] = {8, 1, 2, 9};
-    TokenSpan none = {0};
+    TokenSpan none = {};
     assert_int_equal(find_echo((TokenSpan){text, 8}, none).token, 7);
     assert_int_equal(find_echo((TokenSpan){text + 1, 7}, none).token, 8);
     assert_int_equal(find_echo((TokenSpan){text, 4}, none).length, 0);
@@ -231,11 +231,11 @@ TEST(guesses_are_made_only_where_they_pay) {
                 slow = record_after(50, 8e-3, 9e-3, true);
     DraftRecord wrong = record_after(90, 8e-3, 2e-3, false),
                 tiny = record_after(99, 1e-4, 2e-5, true);
-    assert_int_equal(record_choose(&good, (Echo){0}, 1), FROM_DRAFTS);
-    assert_int_equal(record_choose(&good, (Echo){0}, 0.2), NO_GUESS);
-    assert_int_equal(record_choose(&slow, (Echo){0}, 1), NO_GUESS);
+    assert_int_equal(record_choose(&good, (Echo){}, 1), FROM_DRAFTS);
+    assert_int_equal(record_choose(&good, (Echo){}, 0.2), NO_GUESS);
+    assert_int_equal(record_choose(&slow, (Echo){}, 1), NO_GUESS);
     assert_int_equal(record_choose(&slow, (Echo){3}, 1), 3);
-    assert_int_equal(record_choose(&wrong, (Echo){0}, 1), NO_GUESS);
+    assert_int_equal(record_choose(&wrong, (Echo){}, 1), NO_GUESS);
     assert_int_equal(record_choose(&tiny, (Echo){3}, 1), NO_GUESS);
     DraftRecord young = record_after(10, 8e-3, 2e-3, true);
     assert_true(record_wants_drafts(&good, 100));
@@ -268,7 +268,7 @@ TEST(settings_are_obeyed_or_refused) {
 }
 
 TEST(older_checkpoints_keep_settings_in_their_config) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     cJSON *config;
     const char *gathered;
     assert_ok(json_parse(&arena,
@@ -294,5 +294,5 @@ int main(void) {
         cmocka_unit_test(settings_are_obeyed_or_refused),
         cmocka_unit_test(older_checkpoints_keep_settings_in_their_config),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

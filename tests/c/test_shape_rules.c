@@ -188,7 +188,7 @@ static Status apply_rule(const Node *node, const Tensor *tensors, Arena *arena, 
         inputs[i] = &tensors[i];
         results[i] = (Tensor){.rank = RANK_UNKNOWN};
     }
-    OpCall call = {node, NULL, inputs, node->input_count, NULL, results, node->output_count};
+    OpCall call = {node, nullptr, inputs, node->input_count, nullptr, results, node->output_count};
     const Operator *op;
     TRY(operator_bind(node, arena, &op, &call.params));
     return op->shape(&call);
@@ -230,7 +230,7 @@ static void check_operator(const Operator *op) {
         Tensor claims[MAX_PORTS], outputs[MAX_PORTS];
         Status said = apply_rule(&trial.node, trial.facts, &trial.arena, claims);
         if (run_trial(&trial, outputs)) {
-            check_status(said, OK, NULL, op->name, __FILE__, __LINE__);
+            check_status(said, OK, nullptr, op->name, __FILE__, __LINE__);
             for (int j = 0; j < trial.node.output_count; j++)
                 check_claim(&trial, &claims[j], &outputs[j]);
             runs++;
@@ -263,7 +263,7 @@ TEST(shape_rules_agree_with_runs) {
 #define LIST(...) ((Tensor){TYPE_INT64, 1, {COUNT_DIMS(__VA_ARGS__)}, (Dim[]){__VA_ARGS__}})
 
 static void assert_rule(const char *op_type, int count, const Tensor *inputs, Tensor expected) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Value value, *ports[] = {&value, &value, &value, &value};
     Node node = {
         op_type,          "", MAX_OPSET, .inputs = ports, .input_count = count, .outputs = ports,
@@ -296,5 +296,5 @@ int main(void) {
         cmocka_unit_test(shape_rules_agree_with_runs),
         cmocka_unit_test(symbols_are_kept_where_that_is_provable),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -37,5 +37,5 @@ int main(void) {
         cmocka_unit_test(giving_a_piece_back_leaves_its_neighbours_whole),
         cmocka_unit_test(an_impossible_size_is_refused),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -7,7 +7,7 @@ enum { LENGTH = 40, MANY_ROWS = 32 };
 static sard_session *open_encoder(void) {
     sard_model *model;
     sard_session *session;
-    assert_ok(sard_model_open(FIXTURES "/models/roberta-base", NULL, &model));
+    assert_ok(sard_model_open(FIXTURES "/models/roberta-base", nullptr, &model));
     assert_ok(sard_session_create(model, &(sard_session_options){sizeof(sard_session_options), 1},
                                   &session));
     sard_model_free(model);
@@ -67,5 +67,5 @@ int main(void) {
         cmocka_unit_test(a_large_output_is_not_copied_and_outlives_its_session),
         cmocka_unit_test(small_and_shared_outputs_are_copied),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

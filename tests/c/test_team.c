@@ -21,7 +21,7 @@ static void count_range(void *context, size_t begin, size_t end, int thread) {
 }
 
 static bool runs_each_once(Team *team, size_t count, size_t grain) {
-    Tally tally = {0};
+    Tally tally = {};
     team_for_ranges(team, count, grain, count_range, &tally);
     for (size_t item = 0; item < MOST_TASKS; item++)
         if (tally.runs[item] != (item < count)) return false;
@@ -39,7 +39,7 @@ TEST(every_task_runs_once) {
     }
     team_end(team);
     team_free(team);
-    assert_true(runs_each_once(NULL, MOST_TASKS, 7));
+    assert_true(runs_each_once(nullptr, MOST_TASKS, 7));
 }
 
 TEST(a_forked_child_can_use_and_free_the_team) {
@@ -76,5 +76,5 @@ int main(void) {
         cmocka_unit_test(a_forked_child_can_use_and_free_the_team),
         cmocka_unit_test(an_idle_team_uses_no_processor),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

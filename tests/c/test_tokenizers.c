@@ -17,8 +17,8 @@ static const char *fixture(Arena *arena, const char *family, const char *name) {
 static const Tokenizer *load(Arena *arena, const char *family) {
     Source *source;
     const Tokenizer *tokenizer;
-    assert_ok(source_open(arena, fixture(arena, family, ""), (SourceOptions){0}, &source));
-    assert_ok(tokenizer_load(arena, source, NULL, &tokenizer));
+    assert_ok(source_open(arena, fixture(arena, family, ""), (SourceOptions){}, &source));
+    assert_ok(tokenizer_load(arena, source, nullptr, &tokenizer));
     return tokenizer;
 }
 
@@ -72,7 +72,7 @@ static void check_encoding(Encoder *encoder, const cJSON *expected, bool offsets
         str_equal(truncation, "only_second") ? TRUNCATE_ONLY_SECOND : TRUNCATE_LONGEST_FIRST,
         (size_t)stride, cJSON_IsFalse(json_get(expected, "add_special_tokens")), offsets};
     Encoding encoding;
-    assert_ok(encoder_encode(encoder, texts[0], second ? &texts[1] : NULL, &options, &encoding));
+    assert_ok(encoder_encode(encoder, texts[0], second ? &texts[1] : nullptr, &options, &encoding));
     assert_int_equal(encoding.truncated, max_length > 0);
     for (size_t i = 0; i < encoding.count; i++)
         assert_int_equal(encoding.type_ids[i], number_at(expected, "type_ids", i));
@@ -81,7 +81,7 @@ static void check_encoding(Encoder *encoder, const cJSON *expected, bool offsets
         check_window(&encoding, window, texts);
         bool found = false;
         if (stride) assert_ok(encoder_next_window(encoder, &encoding, &found));
-        assert_int_equal(found, window->next != NULL);
+        assert_int_equal(found, window->next != nullptr);
     }
 }
 
@@ -89,7 +89,7 @@ static void check_decoding(const Tokenizer *tokenizer, const cJSON *expected, co
                            unsigned flags) {
     int32_t ids[256];
     size_t count = (size_t)cJSON_GetArraySize(json_get(expected, "ids"));
-    SCOPED_BUFFER Buffer whole = {0}, streamed = {0};
+    SCOPED_BUFFER Buffer whole = {}, streamed = {};
     SCOPED(decoder_free) Decoder decoder = {tokenizer, flags};
     for (size_t i = 0; i < count; i++) {
         ids[i] = number_at(expected, "ids", i);
@@ -126,18 +126,19 @@ static void check_answers(Arena *arena, const Tokenizer *tokenizer, const char *
 }
 
 TEST(vocabulary_files_give_transformers_answers) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     for (size_t i = 0; i < COUNT_OF(families); i++)
         check_answers(&arena, load(&arena, families[i]), families[i]);
 }
 
 TEST(a_written_tokenizer_gives_them_too) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     for (size_t i = 0; i < COUNT_OF(families); i++) {
-        SCOPED_BUFFER Buffer json = {0}, config = {0};
+        SCOPED_BUFFER Buffer json = {}, config = {};
         const Tokenizer *original = load(&arena, families[i]), *copy;
         assert_ok(tokenizer_write(original, &json, &config));
-        assert_ok(tokenizer_parse(&arena, buffer_span(&json), buffer_span(&config), NULL, &copy));
+        assert_ok(
+            tokenizer_parse(&arena, buffer_span(&json), buffer_span(&config), nullptr, &copy));
         memset(json.data, 0, json.size);
         memset(config.data, 0, config.size);
         check_answers(&arena, copy, families[i]);
@@ -146,7 +147,7 @@ TEST(a_written_tokenizer_gives_them_too) {
 }
 
 TEST(tokens_and_ids_map_both_ways) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const Tokenizer *tokenizer = load(&arena, "roberta");
     int64_t size = (int64_t)tokenizer_info(tokenizer)->vocabulary_size;
     for (int64_t id = 0; id < size; id++)
@@ -157,15 +158,15 @@ TEST(tokens_and_ids_map_both_ways) {
 }
 
 TEST(strings_outside_the_vocabulary_are_joined) {
-    SCOPED_ARENA Arena arena = {0};
-    SCOPED_BUFFER Buffer text = {0};
+    SCOPED_ARENA Arena arena = {};
+    SCOPED_BUFFER Buffer text = {};
     Span tokens[] = {span_of("Zürich"), span_of("##er"), span_of("See"), span_of("!")};
     assert_ok(tokenizer_join(load(&arena, "bert"), tokens, COUNT_OF(tokens), &text));
     assert_string_equal(buffer_text(&text), "Züricher See!");
 }
 
 TEST(invalid_utf8_is_refused_with_its_position) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Encoder *encoder = new_encoder(&arena, load(&arena, "gpt2"));
     const char *const endings[] = {"\x80",         "\xC3",         "\xC1\xBF........",
                                    "\xE0\x9F\xBF", "\xED\xA0\x80", "\xF4\x90\x80\x80",
@@ -173,24 +174,24 @@ TEST(invalid_utf8_is_refused_with_its_position) {
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         Span text = span_of(arena_printf(&arena, "a café or %s", endings[i]));
         Encoding encoding;
-        assert_fails(encoder_encode(encoder, text, NULL, &(EncodeOptions){0}, &encoding),
+        assert_fails(encoder_encode(encoder, text, nullptr, &(EncodeOptions){}, &encoding),
                      ERR_INVALID, "invalid UTF-8 at byte 12");
     }
 }
 
 TEST(impossible_truncation_is_refused) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Encoder *encoder = new_encoder(&arena, load(&arena, "bert"));
     Span text = span_of("a a a a a a a a");
     Encoding encoding;
     bool found;
     EncodeOptions options = {.max_length = 1};
-    assert_fails(encoder_encode(encoder, text, NULL, &options, &encoding), ERR_ARGUMENT,
+    assert_fails(encoder_encode(encoder, text, nullptr, &options, &encoding), ERR_ARGUMENT,
                  "2 special");
     options = (EncodeOptions){11, TRUNCATE_ONLY_SECOND};
     assert_fails(encoder_encode(encoder, text, &text, &options, &encoding), ERR_INVALID, "no room");
     options = (EncodeOptions){.max_length = 6, .stride = 4};
-    assert_ok(encoder_encode(encoder, text, NULL, &options, &encoding));
+    assert_ok(encoder_encode(encoder, text, nullptr, &options, &encoding));
     assert_fails(encoder_next_window(encoder, &encoding, &found), ERR_ARGUMENT, "stride of 4");
 }
 
@@ -200,7 +201,7 @@ static void damage(Arena *arena, const char *family, const char *name, uint64_t 
     assert_ok(file_map(arena, fixture(arena, family, name), &original));
     const char *path = path_join(arena, temporary_folder(arena), name);
     for (int round = 0; round < 150; round++) {
-        SCOPED_ARENA Arena attempt = {0};
+        SCOPED_ARENA Arena attempt = {};
         char *copy = arena_span(&attempt, original);
         bool cuts = round % 5 == 0;
         size_t size = cuts ? 1 + random_bits(seed) % (original.size - 2) : original.size;
@@ -210,9 +211,9 @@ static void damage(Arena *arena, const char *family, const char *name, uint64_t 
         if (tokenizer_load_file(&attempt, path, family, &tokenizer) != OK) continue;
         assert_false(cuts);
         Encoding encoding;
-        SCOPED_BUFFER Buffer text = {0};
+        SCOPED_BUFFER Buffer text = {};
         if (encoder_encode(new_encoder(&attempt, tokenizer), span_of("\1The ﬁne café… <mask> ｶﾞ"),
-                           NULL, &(EncodeOptions){.offsets = true}, &encoding) != OK)
+                           nullptr, &(EncodeOptions){.offsets = true}, &encoding) != OK)
             continue;
         assert_ok(tokenizer_decode(tokenizer, encoding.ids, encoding.count, 0, &text));
         assert_ok(utf8_check(buffer_span(&text)));
@@ -220,7 +221,7 @@ static void damage(Arena *arena, const char *family, const char *name, uint64_t 
 }
 
 TEST(damaged_files_do_no_harm) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     uint64_t seed = 1;
     for (size_t i = 0; i < COUNT_OF(families); i++)
         damage(&arena, families[i], "reference.json", &seed);
@@ -237,5 +238,5 @@ int main(void) {
         cmocka_unit_test(impossible_truncation_is_refused),
         cmocka_unit_test(damaged_files_do_no_harm),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -52,7 +52,7 @@ static void check_model(const char *name) {
         {"num_beams", "1"}, {"num_beams", "4"}, {"do_sample", "true"}};
     sard_model *model;
     sard_session *session;
-    assert_ok(sard_model_open(name, NULL, &model));
+    assert_ok(sard_model_open(name, nullptr, &model));
     assert_ok(sard_session_create(model, &(sard_session_options){sizeof(sard_session_options), 2},
                                   &session));
     for (size_t i = 0; i < COUNT_OF(searches); i++) {
@@ -79,5 +79,5 @@ int main(void) {
         cmocka_unit_test(a_decoder_alone),
         cmocka_unit_test(a_decoder_after_an_encoder),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -28,15 +28,15 @@ int LLVMFuzzerInitialize(int *count, char ***arguments) {
     PROMISE(name);
     for (size_t i = 0; !target || !str_equal(name, target->name); i++)
         PROMISE(target = target_at(i));
-    seconds_allowed = seconds ? strtod(seconds, NULL) : 600;
+    seconds_allowed = seconds ? strtod(seconds, nullptr) : 600;
     signal(SIGVTALRM, report_hang);
     return 0;
 }
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size) {
-    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value = {HANG_SECONDS}}, NULL);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value = {HANG_SECONDS}}, nullptr);
     target_run(target, (Span){data, size});
-    setitimer(ITIMER_VIRTUAL, &(struct itimerval){0}, NULL);
+    setitimer(ITIMER_VIRTUAL, &(struct itimerval){}, nullptr);
     return 0;
 }
 

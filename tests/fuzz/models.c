@@ -81,12 +81,12 @@ static sard_status call_task(sard_session *session, const char *task, sard_resul
     static const sard_setting brief = {"max_new_tokens", "4"};
     sard_generate_options generation = {sizeof generation, &brief, 1};
     if (strstr(task, "generation")) return sard_generate(session, texts, 2, &generation, results);
-    if (strstr(task, "token-")) return sard_tag(session, texts, 2, NULL, results);
+    if (strstr(task, "token-")) return sard_tag(session, texts, 2, nullptr, results);
     if (strstr(task, "classification"))
-        return sard_classify(session, texts, NULL, 2, NULL, results);
-    if (strstr(task, "answer")) return sard_answer(session, texts, texts, 2, NULL, results);
-    if (strstr(task, "fill")) return sard_fill(session, texts + 1, 1, NULL, results);
-    return sard_embed(session, texts, 2, NULL, results);
+        return sard_classify(session, texts, nullptr, 2, nullptr, results);
+    if (strstr(task, "answer")) return sard_answer(session, texts, texts, 2, nullptr, results);
+    if (strstr(task, "fill")) return sard_fill(session, texts + 1, 1, nullptr, results);
+    return sard_embed(session, texts, 2, nullptr, results);
 }
 
 static Status run_task(Opened *opened) {
@@ -104,20 +104,20 @@ static Status run_task(Opened *opened) {
 }
 
 static Status describe_and_write(Span input, sard_open_options options) {
-    SCOPED(opened_free) Opened opened = {0};
+    SCOPED(opened_free) Opened opened = {};
     options.purpose = SARD_FOR_READING;
     TRY((Status)sard_model_open_bytes(input.data, input.size, &options, &opened.model));
     sard_summary *summary;
     if (sard_model_summarize(opened.model, &summary) == SARD_OK) sard_summary_free(summary);
-    TRY((Status)sard_model_save_stream(opened.model, touch_written, NULL));
-    sard_optimize_stream(opened.model, touch_written, NULL, NULL);
+    TRY((Status)sard_model_save_stream(opened.model, touch_written, nullptr));
+    sard_optimize_stream(opened.model, touch_written, nullptr, nullptr);
     sard_export_options oldest = {sizeof oldest, .opset = 12};
-    return (Status)sard_export_stream(opened.model, touch_written, NULL, &oldest);
+    return (Status)sard_export_stream(opened.model, touch_written, nullptr, &oldest);
 }
 
 // The input's size picks among the ways to use it, so that each try stays short.
 Status fuzz_onnx(Span input) {
-    SCOPED(opened_free) Opened opened = {0};
+    SCOPED(opened_free) Opened opened = {};
     sard_open_options options = {sizeof options, .threads = 1};
     if (memmem(input.data, input.size, "location", 8)) {
         static const char zeros[256];
@@ -138,7 +138,7 @@ Status fuzz_onnx(Span input) {
 
 // The fixture that lends its weights and tokenizer, and then the JSON files of a checkpoint.
 Status fuzz_config(Span input) {
-    SCOPED(opened_free) Opened opened = {0};
+    SCOPED(opened_free) Opened opened = {};
     const char *folder = write_folder(&opened.arena, &input);
     const char *fixture = arena_printf(&opened.arena, TESTS "/fixtures/%.*s", SPAN_ARGS(input));
     TRY_ALLOC(fixture);

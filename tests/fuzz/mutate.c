@@ -102,7 +102,7 @@ static void mutate_field(Field field, int depth, Buffer *out) {
         static const float edges[] = {0, -1, 1e-40F, 3e38F, __builtin_inff(), __builtin_nanf("")};
         buffer_append(out, &edges[below(COUNT_OF(edges))], 4);
     } else {
-        SCOPED_BUFFER Buffer inner = {0};
+        SCOPED_BUFFER Buffer inner = {};
         if (!mutate_message(field.payload, depth + 1, &inner)) mutate_leaf(field, depth, &inner);
         append_varint(out, inner.size);
         append_span(out, buffer_span(&inner));
@@ -163,7 +163,7 @@ static bool mutate_scalar(Span text, Buffer *out) {
 
 size_t mutate(Syntax syntax, char *data, size_t size, size_t capacity, unsigned seed) {
     state = seed;
-    SCOPED_BUFFER Buffer out = {0};
+    SCOPED_BUFFER Buffer out = {};
     Span input = {data, size};
     bool done = false;
     if (syntax == SYNTAX_PROTOBUF)

@@ -22,7 +22,7 @@ void touch(const void *data, size_t size) {
 
 static void touch_weight(Weight weight) {
     enum { SAMPLE = 64, WIDEST = 16 };
-    _Alignas(WIDEST) char elements[SAMPLE * WIDEST];
+    alignas(WIDEST) char elements[SAMPLE * WIDEST];
     size_t count = weight_count(&weight), taken = MIN(count, SAMPLE);
     weight_read(&weight, 0, taken, elements);
     weight_read(&weight, count - taken, taken, elements);
@@ -30,7 +30,7 @@ static void touch_weight(Weight weight) {
 
 // The formats are told apart by their contents, so these targets differ in their seeds alone.
 static Status fuzz_weights(Span input) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const Checkpoint *checkpoint;
     write_folder(&arena, &input); // the shards of an index
     TRY(checkpoint_open_file(&arena, write_file(&arena, "weights", input), &checkpoint));
@@ -44,12 +44,12 @@ static Status fuzz_weights(Span input) {
 }
 
 static Status fuzz_npy(Span input) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     NpyArrays arrays, again;
     TRY(npy_parse(&arena, input, &arrays));
     for (size_t i = 0; i < arrays.count; i++) {
         const Tensor *tensor = &arrays.items[i].tensor;
-        SCOPED_BUFFER Buffer written = {0};
+        SCOPED_BUFFER Buffer written = {};
         TRY(npy_write(buffer_sink(&written), tensor));
         PROMISE(npy_parse(&arena, buffer_span(&written), &again) == OK);
         PROMISE(tensor_same_shape(tensor, &again.items->tensor));
@@ -64,7 +64,7 @@ const Target *target_at(size_t index) {
         {"npy", fuzz_npy, SYNTAX_BYTES},        {"tokenizer", fuzz_tokenizer, SYNTAX_JSON},
         {"config", fuzz_config, SYNTAX_JSON},   {"records", fuzz_records, SYNTAX_BYTES},
     };
-    return index < COUNT_OF(targets) ? &targets[index] : NULL;
+    return index < COUNT_OF(targets) ? &targets[index] : nullptr;
 }
 
 // A Loop may be endless. The library asks about once for each node that it rewrites or runs.
@@ -79,7 +79,7 @@ Status target_run(const Target *target, Span input) {
     sard_set_interrupt(has_run_long, &asked);
     error_set("%s", "");
     Status status = target->parse(input);
-    sard_set_interrupt(NULL, NULL);
+    sard_set_interrupt(nullptr, nullptr);
     // Otherwise two rewrites are undoing each other.
     PROMISE(asked <= MAX_ASKS || input.size > 4096 || target->parse != fuzz_onnx ||
             memmem(input.data, input.size, "Loop", 4));

@@ -11,7 +11,7 @@ typedef struct {
     Syntax syntax;
 } Target;
 
-// NULL past the end.
+// nullptr past the end.
 const Target *target_at(size_t index);
 // Ends the process if the input is refused with anything but one line of text.
 Status target_run(const Target *target, Span input);
@@ -23,7 +23,7 @@ Status fuzz_records(Span input);
 
 // A promise of the library, which no input may break.
 #define PROMISE(condition) ((condition) ? (void)0 : broken_promise(#condition, __FILE__, __LINE__))
-_Noreturn void broken_promise(const char *condition, const char *file, int line);
+[[noreturn]] void broken_promise(const char *condition, const char *file, int line);
 
 // Reads every byte, so that the sanitizer sees a range that is not there.
 void touch(const void *data, size_t size);

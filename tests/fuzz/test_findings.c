@@ -11,7 +11,7 @@ static const char *corpus = TESTS "/fuzz/findings", *only_target;
 
 // A file named valid* must pass, which shows that the target reaches its end.
 static void replay(const Target *target, const char *path) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Span input;
     print_message("%s\n", path);
     assert_ok(file_map(&arena, path, &input));
@@ -26,7 +26,7 @@ TEST(findings_are_survived) {
         char pattern[4096];
         glob_t found;
         snprintf(pattern, sizeof pattern, "%s/%s/*", corpus, target->name);
-        assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+        assert_int_equal(glob(pattern, 0, nullptr, &found), 0);
         for (size_t k = 0; k < found.gl_pathc; k++) replay(target, found.gl_pathv[k]);
         globfree(&found);
     }
@@ -35,5 +35,5 @@ TEST(findings_are_survived) {
 int main(int count, char **arguments) {
     if (count == 3) corpus = arguments[1], only_target = arguments[2];
     const struct CMUnitTest tests[] = {cmocka_unit_test(findings_are_survived)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

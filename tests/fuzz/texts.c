@@ -15,8 +15,8 @@ static void check_encoding(const Tokenizer *tokenizer, const Encoding *encoding,
 }
 
 static Status check_decoding(const Tokenizer *tokenizer, const Encoding *encoding, unsigned flags) {
-    SCOPED_BUFFER Buffer whole = {0};
-    SCOPED_BUFFER Buffer pieces = {0};
+    SCOPED_BUFFER Buffer whole = {};
+    SCOPED_BUFFER Buffer pieces = {};
     SCOPED(decoder_free) Decoder decoder = {tokenizer, flags};
     TRY(tokenizer_decode(tokenizer, encoding->ids, encoding->count, flags, &whole));
     for (size_t i = 0; i < encoding->count; i++)
@@ -30,14 +30,15 @@ static Status check_decoding(const Tokenizer *tokenizer, const Encoding *encodin
 static Status use_encoder(const Tokenizer *tokenizer, Encoder *encoder, Span text) {
     Encoding encoding;
     for (unsigned offsets = 0; offsets < 2; offsets++) {
-        TRY(encoder_encode(encoder, text, NULL, &(EncodeOptions){.offsets = offsets}, &encoding));
+        TRY(encoder_encode(encoder, text, nullptr, &(EncodeOptions){.offsets = offsets},
+                           &encoding));
         check_encoding(tokenizer, &encoding, text);
         TRY(check_decoding(tokenizer, &encoding, offsets ? DECODE_SKIP_SPECIAL : 0));
     }
     TRY(encoder_encode(encoder, text, &text, &(EncodeOptions){.max_length = 12}, &encoding));
     PROMISE(encoding.count <= 12);
     EncodeOptions windows = {.max_length = 24, .stride = 3, .offsets = true};
-    TRY(encoder_encode(encoder, text, NULL, &windows, &encoding));
+    TRY(encoder_encode(encoder, text, nullptr, &windows, &encoding));
     for (bool found = true; found;) {
         check_encoding(tokenizer, &encoding, text);
         TRY(encoder_next_window(encoder, &encoding, &found));
@@ -51,21 +52,21 @@ static void free_encoder(void *encoder) {
 
 // A text, and then the files of a tokenizer.
 Status fuzz_tokenizer(Span input) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Source *source;
     const Tokenizer *tokenizer;
     Encoder *encoder;
-    TRY(source_open(&arena, write_folder(&arena, &input), (SourceOptions){0}, &source));
-    TRY(tokenizer_load(&arena, source, NULL, &tokenizer));
+    TRY(source_open(&arena, write_folder(&arena, &input), (SourceOptions){}, &source));
+    TRY(tokenizer_load(&arena, source, nullptr, &tokenizer));
     TRY(encoder_create(tokenizer, &encoder));
     TRY(arena_defer(&arena, free_encoder, encoder));
     TRY_ALLOC(input.data = arena_copy(&arena, input.data, input.size));
     TRY(use_encoder(tokenizer, encoder, input));
 
-    SCOPED_BUFFER Buffer json = {0};
-    SCOPED_BUFFER Buffer config = {0};
+    SCOPED_BUFFER Buffer json = {};
+    SCOPED_BUFFER Buffer config = {};
     TRY(tokenizer_write(tokenizer, &json, &config));
-    return tokenizer_parse(&arena, buffer_span(&json), buffer_span(&config), NULL, &tokenizer);
+    return tokenizer_parse(&arena, buffer_span(&json), buffer_span(&config), nullptr, &tokenizer);
 }
 
 static Status read_records(Arena *arena, const char *path, size_t column_count) {
@@ -84,7 +85,7 @@ static Status read_records(Arena *arena, const char *path, size_t column_count) 
 }
 
 Status fuzz_records(Span input) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *path = write_file(&arena, "records", input);
     for (size_t column_count = 0; column_count < MAX_RECORD_TEXTS; column_count++)
         if (read_records(&arena, path, column_count) != OK)

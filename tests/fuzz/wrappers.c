@@ -13,15 +13,15 @@ enum { MAX_BLOCK = 4 << 20 };
     type __wrap_##name(__VA_ARGS__)
 
 WRAP(void *, malloc, size_t size) {
-    return size > MAX_BLOCK ? NULL : __real_malloc(size);
+    return size > MAX_BLOCK ? nullptr : __real_malloc(size);
 }
 
 WRAP(void *, calloc, size_t count, size_t size) {
-    return count * size > MAX_BLOCK ? NULL : __real_calloc(count, size);
+    return count * size > MAX_BLOCK ? nullptr : __real_calloc(count, size);
 }
 
 WRAP(void *, realloc, void *memory, size_t size) {
-    return size > MAX_BLOCK ? NULL : __real_realloc(memory, size);
+    return size > MAX_BLOCK ? nullptr : __real_realloc(memory, size);
 }
 
 WRAP(int, posix_memalign, void **memory, size_t alignment, size_t size) {
@@ -30,7 +30,7 @@ WRAP(int, posix_memalign, void **memory, size_t alignment, size_t size) {
 
 // The sanitizer sees a read past the end of a heap block, but not past the end of a mapped file.
 WRAP(Status, file_map, Arena *arena, const char *path, Span *contents) {
-    SCOPED_ARENA Arena mapping = {0};
+    SCOPED_ARENA Arena mapping = {};
     TRY(__real_file_map(&mapping, path, contents));
     TRY_ALLOC(contents->data = arena_copy(arena, contents->data, contents->size));
     return OK;

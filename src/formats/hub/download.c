@@ -61,7 +61,7 @@ static Status fetch_rest(Http *http, Partial *partial, bool *intact) {
 }
 
 static Status fetch(Http *http, const Download *download) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     const char *path = arena_printf(&arena, "%s.incomplete", download->blob_path);
     TRY_ALLOC(path);
     SCOPED_DESCRIPTOR int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);

@@ -9,12 +9,14 @@
 #include "base/interrupt.h"
 #include "formats/library.h"
 
-static struct { const struct nettle_hash *sha1, *sha256; } nettle;
+static struct {
+    const struct nettle_hash *sha1, *sha256;
+} nettle;
 
 static Library library = {
     .title = "nettle",
-    .files = (const char *const[]){"libnettle.so.8", NULL},
-    .names = (const char *const[]){"nettle_sha1", "nettle_sha256", NULL},
+    .files = (const char *const[]){"libnettle.so.8", nullptr},
+    .names = (const char *const[]){"nettle_sha1", "nettle_sha256", nullptr},
     .functions = &nettle,
 };
 
@@ -27,7 +29,7 @@ Status etag_check(const char *etag, int descriptor, uint64_t size, const char *p
     if (*matches) return OK;
     TRY(library_load(&library));
     const struct nettle_hash *hash = from_git ? nettle.sha1 : nettle.sha256;
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     void *state = arena_alloc(&arena, hash->context_size, 1);
     uint8_t *chunk = arena_alloc(&arena, CHUNK_SIZE, 1);
     TRY_ALLOC(state && chunk);

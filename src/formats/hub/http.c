@@ -19,7 +19,9 @@
 #undef curl_easy_setopt
 #undef curl_easy_getinfo
 
-static struct { CURL_FUNCTIONS(LIBRARY_MEMBER) } curl;
+static struct {
+    CURL_FUNCTIONS(LIBRARY_MEMBER)
+} curl;
 
 static Status start_curl(void) {
     if (curl.curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK) return OK;
@@ -28,8 +30,8 @@ static Status start_curl(void) {
 
 static Library library = {
     .title = "curl",
-    .files = (const char *const[]){"libcurl.so.4", "libcurl-gnutls.so.4", NULL},
-    .names = (const char *const[]){CURL_FUNCTIONS(LIBRARY_NAME) NULL},
+    .files = (const char *const[]){"libcurl.so.4", "libcurl-gnutls.so.4", nullptr},
+    .names = (const char *const[]){CURL_FUNCTIONS(LIBRARY_NAME) nullptr},
     .functions = &curl,
     .start = start_curl,
 };
@@ -66,14 +68,14 @@ static void free_url(CURLU **url) {
 static Status origin_of(Arena *arena, const char *url, const char **origin) {
     SCOPED(free_url) CURLU *parsed = curl.curl_url();
     if (!parsed) return fail(ERR_MEMORY, "out of memory");
-    char *scheme = NULL, *host = NULL, *port = NULL;
+    char *scheme = nullptr, *host = nullptr, *port = nullptr;
     bool valid =
         curl.curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
         curl.curl_url_get(parsed, CURLUPART_SCHEME, &scheme, 0) == CURLUE_OK &&
         curl.curl_url_get(parsed, CURLUPART_HOST, &host, 0) == CURLUE_OK &&
         curl.curl_url_get(parsed, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT) == CURLUE_OK &&
         (str_equal(scheme, "https") || str_equal(scheme, "http"));
-    *origin = valid ? arena_printf(arena, "%s://%s:%s", scheme, host, port) : NULL;
+    *origin = valid ? arena_printf(arena, "%s://%s:%s", scheme, host, port) : nullptr;
     curl.curl_free(scheme);
     curl.curl_free(host);
     curl.curl_free(port);
@@ -103,7 +105,7 @@ Status http_open(Arena *arena, const HubSettings *settings, Http **opened) {
 }
 
 bool http_has_token(const Http *http) {
-    return http->authorization != NULL;
+    return http->authorization != nullptr;
 }
 
 // Copies the value if the line is that header, with no space, quotes or weak mark around it.
@@ -122,7 +124,7 @@ static void header_number(Span line, const char *name, uint64_t *number) {
     char text[HEADER_SIZE];
     if (!header_text(line, name, text)) return;
     const char *digits = text + (str_starts_with(text, "bytes ") ? strlen("bytes ") : 0);
-    if (*digits >= '0' && *digits <= '9') *number = strtoull(digits, NULL, 10);
+    if (*digits >= '0' && *digits <= '9') *number = strtoull(digits, nullptr, 10);
 }
 
 static size_t on_header(char *data, size_t one, size_t size, void *context) {
@@ -167,9 +169,9 @@ static CURLcode perform(Request *request, const char *url, bool to_hub) {
     CURL *handle = request->http->handle;
     bool head = !request->body.write;
     long timeout = head ? settings->metadata_timeout : settings->download_timeout;
-    struct curl_slist authorization = {request->http->authorization, NULL};
+    struct curl_slist authorization = {request->http->authorization, nullptr};
     struct curl_slist headers = {"Accept-Encoding: identity",
-                                 to_hub && authorization.data ? &authorization : NULL};
+                                 to_hub && authorization.data ? &authorization : nullptr};
     char range[32];
     snprintf(range, sizeof range, "%" PRIu64 "-", request->position);
 
@@ -216,12 +218,12 @@ static Status exchange(Request *request, const char *url, const char *origin) {
 }
 
 static Status attempt(Request *request, const char *url) {
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     HttpReply *reply = request->reply;
     *reply = (HttpReply){.size = SIZE_UNKNOWN};
     request->worth_retrying = false;
     for (int redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-        const char *origin, *location = NULL;
+        const char *origin, *location = nullptr;
         TRY_IN(origin_of(&arena, url, &origin), "the hub's redirect");
         if (str_starts_with(request->http->origin, "https:") && !str_starts_with(origin, "https:"))
             return fail(ERR_NETWORK, "refused a redirect from https to %s", origin);

@@ -84,7 +84,7 @@ static Status ask(Repository *repository, const char *revision, const char *name
                   HttpReply *reply) {
     if (!repository->http)
         TRY(http_open(repository->arena, &repository->settings, &repository->http));
-    SCOPED_BUFFER Buffer url = {0};
+    SCOPED_BUFFER Buffer url = {};
     TRY(file_url(repository, revision, name, &url));
     TRY(http_head(repository->http, url.data, reply));
     bool missing = reply->code == 404 &&
@@ -107,7 +107,7 @@ static Status ask_commit(Repository *repository, const char *revision, const cha
 
 static Status read_reference(Repository *repository, const char *path) {
     if (!path_exists(path)) return OK;
-    SCOPED_ARENA Arena mapping = {0};
+    SCOPED_ARENA Arena mapping = {};
     Span text;
     TRY(file_map(&mapping, path, &text));
     text.size = MIN(text.size, SHA1_DIGITS);
@@ -179,7 +179,7 @@ static char *entry_path(const Repository *repository, const char *kind, const ch
 
 // Relative, so that the cache can be moved. Where there are no links, the blob itself moves.
 static Status link_blob(Arena *arena, const Download *download, const char *path) {
-    SCOPED_BUFFER Buffer target = {0};
+    SCOPED_BUFFER Buffer target = {};
     for (const char *at = download->name; (at = strchr(at, '/')); at++)
         buffer_printf(&target, "../");
     TRY(buffer_printf(&target, "../../blobs/%s", download->etag));
@@ -195,8 +195,8 @@ static Status fetch(Repository *repository, const char *name, const HttpReply *r
                     const char *path) {
     if (!is_plain_word(reply->etag, strlen(reply->etag)))
         return fail(ERR_NETWORK, "the hub sent no usable etag");
-    SCOPED_ARENA Arena arena = {0};
-    SCOPED_BUFFER Buffer url = {0};
+    SCOPED_ARENA Arena arena = {};
+    SCOPED_BUFFER Buffer url = {};
     TRY(file_url(repository, repository->commit, name, &url));
     const char *blobs = path_join(&arena, repository->folder, "blobs");
     TRY_ALLOC(blobs);
@@ -227,14 +227,14 @@ static Status confirm_commit(Repository *repository, const HttpReply *reply) {
 
 Status repository_cached_file(Repository *repository, const char *name, const char **path) {
     TRY_ALLOC(*path = entry_path(repository, "snapshots", name));
-    if (!path_exists(*path)) *path = NULL;
+    if (!path_exists(*path)) *path = nullptr;
     return OK;
 }
 
 Status repository_file(Repository *repository, const char *name, const char **path) {
     TRY(repository_cached_file(repository, name, path));
     if (*path) return OK;
-    bool listed = json_get(repository->listing, name) != NULL;
+    bool listed = json_get(repository->listing, name) != nullptr;
     const char *marker = entry_path(repository, ".no_exist", name);
     TRY_ALLOC(marker);
     if (repository->listing ? !listed : path_exists(marker)) return OK;

@@ -14,7 +14,7 @@ bool is_inner_path(const char *path);
 Status repository_open(Arena *arena, const char *name, SourceOptions options,
                        Repository **repository);
 
-// These take inner paths. *path is NULL for a file that is not cached, or that the commit lacks.
+// These take inner paths. *path is nullptr for a file that is not cached, or that the commit lacks.
 Status repository_cached_file(Repository *repository, const char *name, const char **path);
 Status repository_file(Repository *repository, const char *name, const char **path);
 

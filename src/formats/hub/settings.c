@@ -13,7 +13,7 @@ enum { DEFAULT_TIMEOUT = 10, LONGEST_TIMEOUT = 24 * 60 * 60 };
 // An empty variable counts as unset.
 static const char *variable(const char *name) {
     const char *value = getenv(name);
-    return value && *value ? value : NULL;
+    return value && *value ? value : nullptr;
 }
 
 static const char *either_variable(const char *name, const char *other_name) {
@@ -41,7 +41,7 @@ static Status expand_home(Arena *arena, const char *path, const char **expanded)
     const char *home = "";
     char storage[4096];
     if (str_equal(path, "~") || str_starts_with(path, "~/")) {
-        struct passwd entry, *user = NULL;
+        struct passwd entry, *user = nullptr;
         if (!(home = variable("HOME"))) {
             getpwuid_r(getuid(), &entry, storage, sizeof storage, &user);
             if (!user) return fail(ERR_IO, "there is no home folder for the cache: set HF_HOME");
@@ -83,7 +83,7 @@ static const char *system_certificates(void) {
     for (size_t i = 0; i < COUNT_OF(files); i++)
         if (path_exists(files[i])) return files[i];
 #endif
-    return NULL;
+    return nullptr;
 }
 
 Status hub_settings(Arena *arena, HubSettings *settings) {
@@ -104,7 +104,7 @@ Status hub_settings(Arena *arena, HubSettings *settings) {
 }
 
 Status hub_token(Arena *arena, const char **token) {
-    *token = NULL;
+    *token = nullptr;
     if (is_true(variable("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return OK;
     const char *given = either_variable("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");
     Span text = span_of(given ? given : "");

@@ -8,10 +8,10 @@ typedef struct {
     const char *cache;
     bool offline;
     long metadata_timeout, download_timeout; // seconds of silence before a request is given up
-    const char *ca_file, *ca_folder;         // NULL for the system's
+    const char *ca_file, *ca_folder;         // nullptr for the system's
 } HubSettings;
 
 Status hub_settings(Arena *arena, HubSettings *settings);
 
-// NULL when there is none to send.
+// nullptr when there is none to send.
 Status hub_token(Arena *arena, const char **token);

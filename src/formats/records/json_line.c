@@ -33,15 +33,15 @@ static void restore_nuls(char *text) {
 }
 
 Status json_line_read(Span line, const Columns *columns, Row *texts) {
-    SCOPED_BUFFER Buffer source = {0};
+    SCOPED_BUFFER Buffer source = {};
     TRY(hide_nuls(line, &source));
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     cJSON *object, *member;
     Status status = json_parse(&arena, buffer_span(&source), &object);
     if (status == ERR_MEMORY) return status;
     if (status != OK || !cJSON_IsObject(object)) return not_an_object();
 
-    SCOPED_ROW Row names = {0};
+    SCOPED_ROW Row names = {};
     cJSON_ArrayForEach (member, object) TRY(row_add(&names, span_of(member->string)));
     size_t indices[MAX_RECORD_TEXTS];
     TRY(row_find_columns(&names, columns, indices));

@@ -79,7 +79,7 @@ Status lines_next(LineReader *reader, bool wait, Span *line, LineResult *result)
                         MAX_RECORD_SIZE >> 20);
         if (end || reader->exhausted) {
             *result = held ? LINE_READ : LINE_END;
-            return held ? hand_out(reader, reader->searched, end != NULL, line) : OK;
+            return held ? hand_out(reader, reader->searched, end != nullptr, line) : OK;
         }
         TRY(read_more(reader, wait, &progressed));
         if (reader->exhausted && reader->number == 0) end_lines_at_returns(reader);

@@ -20,7 +20,7 @@ void row_clear(Row *row) {
 void row_free(Row *row) {
     buffer_free(&row->bytes);
     mem_free(row->ends.items);
-    *row = (Row){0};
+    *row = (Row){};
 }
 
 bool is_blank(Span text) {
@@ -56,7 +56,7 @@ static size_t count_matches(const Row *names, Span wanted, bool equal(Span, Span
 
 static Status missing_column(const Row *names, const char *wanted) {
     enum { MAX_LIST_SIZE = 400 };
-    SCOPED_BUFFER Buffer list = {0};
+    SCOPED_BUFFER Buffer list = {};
     size_t i = 0;
     for (; i < row_width(names) && list.size + row_cell(names, i).size < MAX_LIST_SIZE; i++)
         buffer_printf(&list, "%s\"%.*s\"", i ? ", " : "", SPAN_ARGS(row_cell(names, i)));

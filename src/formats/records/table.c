@@ -74,7 +74,7 @@ static void splitter_free(Splitter *splitter) {
 
 static void splitter_start(Splitter *splitter, Dialect dialect) {
     splitter_free(splitter);
-    *splitter = (Splitter){0};
+    *splitter = (Splitter){};
     struct csv_parser *parser = &splitter->parser;
     csv_init(parser, CSV_STRICT);
     csv_set_delim(parser, (unsigned char)dialect.separator);
@@ -129,7 +129,7 @@ static size_t count_filled(const Row *row) {
 
 // Explains the failure by the line that looks most like a header.
 static Status no_header(Table *table) {
-    SCOPED(splitter_free) Splitter splitter = {0};
+    SCOPED(splitter_free) Splitter splitter = {};
     size_t best_line = 0, best_filled = 0;
     Dialect best = dialects[0];
     for (size_t line = 0; line < row_width(&table->titles) && best_filled < 2; line++) {
@@ -154,7 +154,7 @@ static Status no_header(Table *table) {
 
 // Lines as full as the header are rows, so the name that was found is just one of their values.
 static Status check_titles(Table *table, Dialect dialect, size_t header_filled) {
-    SCOPED(splitter_free) Splitter splitter = {0};
+    SCOPED(splitter_free) Splitter splitter = {};
     for (size_t line = 0; line < row_width(&table->titles); line++) {
         TRY(split_alone(&splitter, dialect, row_cell(&table->titles, line)));
         if (count_filled(&splitter.row) >= MAX(header_filled, 2)) return no_header(table);
@@ -163,14 +163,14 @@ static Status check_titles(Table *table, Dialect dialect, size_t header_filled) 
 }
 
 static Status try_header(Table *table, Span line, size_t number, bool *found) {
-    SCOPED(splitter_free) Splitter splitter = {0};
+    SCOPED(splitter_free) Splitter splitter = {};
     const Row *names = &splitter.row;
     *found = false;
     for (size_t i = 0; i < COUNT_OF(dialects) && !*found; i++) {
         TRY(split_alone(&splitter, dialects[i], line));
         // A lone name may prove to be a title, but only a wider header can show that.
         if (row_width(names) < 2 && (dialects[i].separator || table->has_header)) continue;
-        size_t indices[MAX_RECORD_TEXTS] = {0};
+        size_t indices[MAX_RECORD_TEXTS] = {};
         Status status = row_find_columns(names, table->columns, indices);
         if (status == ERR_NOT_FOUND) continue;
         TRY_IN(status, "line %zu", number);

@@ -106,7 +106,7 @@ static Status read_object(Walk *walk, uint64_t address, int depth, Object *objec
     if (span_starts_with(header, span_of("OHDR")))
         return unlike_keras("an object has one of HDF5's later layouts");
     if (field(header, 0, 1) != 1) return damaged();
-    *object = (Object){0};
+    *object = (Object){};
     return read_messages(walk, address + header.size, field(header, 8, 4), depth, object);
 }
 

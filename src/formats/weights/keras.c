@@ -25,7 +25,7 @@ static Status dotted_name(const char *variable, Buffer *name) {
 }
 
 static Status add_variable(WeightList *list, const char *variable, Weight weight) {
-    SCOPED_BUFFER Buffer name = {0};
+    SCOPED_BUFFER Buffer name = {};
     TRY(dotted_name(variable, &name));
     Span last = after_last(buffer_span(&name), ".");
     if (span_is(last, "bias") && weight.rank == 2 && weight.dims[0] == 1) { // GPT-2's Conv1D

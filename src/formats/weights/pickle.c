@@ -52,7 +52,7 @@ typedef struct {
     Arena *arena;
     Unpickler *unpickler;
     Span *rest;
-    PickleList stack; // a mark is NULL
+    PickleList stack; // a mark is nullptr
     PickleList memo;
 } Machine;
 
@@ -67,7 +67,7 @@ static Status push(Machine *machine, Pickle value) {
 }
 
 static Status peek(const Machine *machine, Pickle **value) {
-    *value = machine->stack.count ? machine->stack.items[machine->stack.count - 1] : NULL;
+    *value = machine->stack.count ? machine->stack.items[machine->stack.count - 1] : nullptr;
     return *value ? OK : malformed();
 }
 
@@ -189,7 +189,7 @@ static Status remember(Machine *machine, size_t index_size) {
     uint64_t index = memo->count;
     if (index_size) TRY(take_number(machine->rest, index_size, &index));
     if (index > MAX_OPCODES) return malformed();
-    while (memo->count <= index) TRY(arena_push(machine->arena, memo, NULL));
+    while (memo->count <= index) TRY(arena_push(machine->arena, memo, nullptr));
     return peek(machine, &memo->items[index]);
 }
 
@@ -206,7 +206,7 @@ static Status step(Machine *machine, uint64_t opcode) {
     switch (opcode) {
     case PROTO: return take_number(machine->rest, 1, &operand);
     case FRAME: return take_number(machine->rest, 8, &operand);
-    case MARK: return arena_push(machine->arena, &machine->stack, NULL);
+    case MARK: return arena_push(machine->arena, &machine->stack, nullptr);
     case NONE: return push(machine, (Pickle){PICKLE_OTHER});
     case NEWTRUE:
     case NEWFALSE: return push(machine, (Pickle){PICKLE_INT, .number = opcode == NEWTRUE});

@@ -29,7 +29,7 @@ static const char *const globals[] = {
 static const DataType storage_types[] = {TYPE_FLOAT32, TYPE_FLOAT16, TYPE_BFLOAT16, TYPE_FLOAT64,
                                          TYPE_INT64,   TYPE_INT32,   TYPE_INT16,    TYPE_INT8,
                                          TYPE_UINT8,   TYPE_BOOL};
-_Static_assert(COUNT_OF(globals) == STORAGE + COUNT_OF(storage_types), "one type for each class");
+static_assert(COUNT_OF(globals) == STORAGE + COUNT_OF(storage_types), "one type for each class");
 
 enum {
     MAX_KEY_SIZE = 256,
@@ -40,7 +40,7 @@ enum {
 typedef struct {
     Span key;
     DataType type;
-    Span bytes; // the data is NULL until the storage has been found in the file
+    Span bytes; // the data is nullptr until the storage has been found in the file
     bool mapped;
 } Storage;
 
@@ -60,10 +60,10 @@ static Status malformed(const char *what) {
     return fail(ERR_INVALID, "%s is malformed", what);
 }
 
-// NULL unless there is an item of that kind in that place.
+// nullptr unless there is an item of that kind in that place.
 static const Pickle *item(const Pickle *tuple, size_t index, PickleKind kind) {
-    if (index >= tuple->items.count) return NULL;
-    return tuple->items.items[index]->kind == kind ? tuple->items.items[index] : NULL;
+    if (index >= tuple->items.count) return nullptr;
+    return tuple->items.items[index]->kind == kind ? tuple->items.items[index] : nullptr;
 }
 
 static bool size_item(const Pickle *tuple, size_t index, int64_t *size) {
@@ -163,11 +163,12 @@ static Status read_tensor(const Loader *loader, const Pickle *arguments, Weight 
     return place_in_storage(weight, (size_t)offset + (size_t)view_offset, storage);
 }
 
-// The arguments that rebuild a tensor or a parameter, or NULL for any other value.
+// The arguments that rebuild a tensor or a parameter, or nullptr for any other value.
 static const Pickle *tensor_arguments(const Pickle *value) {
     if (is_call(value, PARAMETER) || is_call(value, PARAMETER_WITH_STATE))
         value = item(value->arguments, 0, PICKLE_CALL);
-    return value && (is_call(value, TENSOR) || is_call(value, TENSOR_V2)) ? value->arguments : NULL;
+    return value && (is_call(value, TENSOR) || is_call(value, TENSOR_V2)) ? value->arguments
+                                                                          : nullptr;
 }
 
 // ---- The state dict
@@ -176,8 +177,8 @@ static const Pickle *tensor_arguments(const Pickle *value) {
 static Status dict_entries(Arena *arena, const Pickle *dict, PickleList *entries) {
     if (dict->kind != PICKLE_DICT && !is_call(dict, ORDERED_DICT))
         return fail(ERR_INVALID, "it holds no dict of named weights");
-    const Pickle *pairs = dict->arguments ? item(dict->arguments, 0, PICKLE_LIST) : NULL;
-    *entries = pairs ? (PickleList){0} : dict->items;
+    const Pickle *pairs = dict->arguments ? item(dict->arguments, 0, PICKLE_LIST) : nullptr;
+    *entries = pairs ? (PickleList){} : dict->items;
     for (size_t i = 0; pairs && i < pairs->items.count; i++) {
         const Pickle *pair = pairs->items.items[i];
         if (pair->items.count != 2) return malformed("the dict");
@@ -196,7 +197,7 @@ static const Pickle *inner_state_dict(PickleList entries) {
                 (entries.items[i + 1]->kind == PICKLE_DICT ||
                  is_call(entries.items[i + 1], ORDERED_DICT)))
                 return entries.items[i + 1];
-    return NULL;
+    return nullptr;
 }
 
 static Status add_weights(Loader *loader, const Pickle *root, WeightList *list) {
@@ -218,21 +219,21 @@ static Status add_weights(Loader *loader, const Pickle *root, WeightList *list) 
 
 // ---- The two containers
 
-// Members lie in one top folder, of any name. A missing one has NULL contents.
+// Members lie in one top folder, of any name. A missing one has nullptr contents.
 static Status read_member(ZipArchive *archive, const char *folder, Span name, Arena *arena,
                           ZipMember *member) {
     const char *first = archive_count(archive) ? archive_name(archive, 0) : "";
-    SCOPED_BUFFER Buffer path = {0};
+    SCOPED_BUFFER Buffer path = {};
     TRY(buffer_printf(&path, "%.*s/%s%.*s", (int)strcspn(first, "/"), first, folder,
                       SPAN_ARGS(name)));
     size_t index;
-    *member = (ZipMember){0};
+    *member = (ZipMember){};
     return archive_find(archive, path.data, &index) ? archive_read(archive, index, arena, member)
                                                     : OK;
 }
 
 Status pytorch_read_zip(Span contents, WeightList *list) {
-    SCOPED(loader_free) Loader loader = {0};
+    SCOPED(loader_free) Loader loader = {};
     ZipArchive *archive;
     ZipMember member;
     TRY(archive_open(&loader.arena, contents, &archive));
@@ -261,7 +262,7 @@ Status pytorch_read_zip(Span contents, WeightList *list) {
 Status pytorch_read_legacy(Span contents, WeightList *list) {
     enum { MAGIC_NUMBER, VERSION, MACHINE, ROOT, KEYS, PICKLE_COUNT };
     enum { KNOWN_VERSION = 1001 };
-    SCOPED(loader_free) Loader loader = {0};
+    SCOPED(loader_free) Loader loader = {};
     const Pickle *pickles[PICKLE_COUNT];
     for (size_t i = 0; i < PICKLE_COUNT; i++) {
         TRY(load_pickle(&loader, &contents, &pickles[i]));

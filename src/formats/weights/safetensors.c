@@ -88,7 +88,7 @@ static Status check_coverage(Span *ranges, size_t count, Span data) {
 }
 
 Status safetensors_read(Span contents, WeightList *list) {
-    SCOPED_ARENA Arena scratch = {0};
+    SCOPED_ARENA Arena scratch = {};
     Span text;
     TRY(take_counted(&contents, sizeof(uint64_t), &text));
     if (text.size > MAX_HEADER_SIZE)

@@ -26,7 +26,7 @@ typedef struct Insert {
 void wire_encoder_free(WireEncoder *encoder) {
     buffer_free(&encoder->text);
     mem_free(encoder->inserts.items);
-    *encoder = (WireEncoder){0};
+    *encoder = (WireEncoder){};
 }
 
 static void add_insert(WireEncoder *encoder, Insert insert) {
@@ -74,7 +74,7 @@ static void start_field(Draft *draft, uint32_t number, pb_wire_type_t type) {
 
 void draft_begin(Draft *draft, WireEncoder *encoder, const Schema *schema, Span source) {
     *draft = (Draft){.encoder = encoder,
-                     .has_source = source.data != NULL,
+                     .has_source = source.data != nullptr,
                      .uncopied = source,
                      .length_insert = SIZE_MAX};
     Status status = message_scan(source, schema, &draft->source);
@@ -156,7 +156,7 @@ static bool lay_out(WireEncoder *encoder) {
         if (insert->kind != INSERT_END) continue;
         Insert *opening = &encoder->inserts.items[insert->opening];
         opening->length = inserted + insert->at - opening->start;
-        size_t width = encode_varint(opening->length, (pb_byte_t[MAX_VARINT]){0});
+        size_t width = encode_varint(opening->length, (pb_byte_t[MAX_VARINT]){});
         if (width > opening->size) settled = false;
         opening->size = MAX(opening->size, width); // it never shrinks, so the layout settles
     }
@@ -182,7 +182,7 @@ static void release_rows(const Weight *weight, size_t first, size_t end) {
 Status weight_stream(const Weight *weight, Sink sink) {
     size_t bits = type_bits(weight->type), total = weight_count(weight);
     size_t step = (size_t)CHUNK_BYTES * 8 / bits;
-    SCOPED(mem_release) char *chunk = NULL;
+    SCOPED(mem_release) char *chunk = nullptr;
     if (!weight_is_dense(weight))
         TRY_ALLOC(chunk = mem_alloc(MIN(weight_byte_size(weight), CHUNK_BYTES), 1));
     for (size_t first = 0; first < total; first += step) {
@@ -206,7 +206,7 @@ static Status flush(Buffer *pending, Sink sink) {
 }
 
 static Status stream_insert(const Insert *insert, Buffer *pending, Sink sink) {
-    pb_byte_t bytes[2 * CACHE_LINE] = {0};
+    pb_byte_t bytes[2 * CACHE_LINE] = {};
     switch (insert->kind) {
     case INSERT_LENGTH:
         encode_varint(insert->length, bytes);
@@ -229,7 +229,7 @@ static Status stream_insert(const Insert *insert, Buffer *pending, Sink sink) {
 }
 
 Status wire_encoder_stream(const WireEncoder *encoder, Sink sink) {
-    SCOPED_BUFFER Buffer pending = {0};
+    SCOPED_BUFFER Buffer pending = {};
     const char *text = buffer_text(&encoder->text);
     size_t done = 0;
     for (size_t i = 0; i < encoder->inserts.count; i++) {

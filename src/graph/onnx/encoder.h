@@ -54,7 +54,7 @@ static inline bool draft_had(const Draft *draft, uint32_t number) {
     return draft->source.fields[number].count > 0;
 }
 
-// These leave out zero, NULL and empty text, unless the source had the field.
+// These leave out zero, nullptr and empty text, unless the source had the field.
 void put_optional_int(Draft *draft, uint32_t number, int64_t value);
 void put_optional_text(Draft *draft, uint32_t number, const char *text);
 

@@ -83,7 +83,7 @@ Status external_find(ExternalFiles *files, const Message *tensor, size_t size, c
     if (place.length != size && place.length != 0) // some tools write 0 for a length not given
         return fail(ERR_INVALID, "its shape needs %zu bytes, but its external data has %zu", size,
                     place.length);
-    Span contents = {0};
+    Span contents = {};
     TRY(map_location(files, place.location, &contents));
     if (place.offset > contents.size || size > contents.size - place.offset)
         return fail(ERR_INVALID, "its data file '%.*s' is truncated, at %zu bytes",

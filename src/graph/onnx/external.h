@@ -6,8 +6,8 @@
 
 typedef struct {
     Arena *arena;                  // owns the mappings
-    const char *folder;            // NULL refuses all external data
-    const char *model_path;        // may be NULL
+    const char *folder;            // nullptr refuses all external data
+    const char *model_path;        // may be nullptr
     uint64_t size, referenced;     // bytes in the files found so far, and in the tensors
     Map by_location, by_real_path; // to each file's Span
 } ExternalFiles;

@@ -62,8 +62,8 @@ static Status name_graph(Namer *namer, const Graph *graph, Scope *outer) {
 static Status name_function(Namer *namer, const Function *function) {
     for (size_t i = 0; i < function->defaults.count; i++)
         if (attribute_graph(&function->defaults.items[i]))
-            TRY(name_graph(namer, function->defaults.items[i].graph, NULL));
-    return name_graph(namer, function->body, NULL);
+            TRY(name_graph(namer, function->defaults.items[i].graph, nullptr));
+    return name_graph(namer, function->body, nullptr);
 }
 
 Status choose_names(const Model *model, Arena *arena, const char ***names) {
@@ -73,5 +73,5 @@ Status choose_names(const Model *model, Arena *arena, const char ***names) {
     for (size_t i = 0; i < model->functions.count; i++)
         TRY(name_function(&namer, &model->functions.items[i]));
     namer.keep_names = model->as_read;
-    return name_graph(&namer, model->graph, NULL);
+    return name_graph(&namer, model->graph, nullptr);
 }

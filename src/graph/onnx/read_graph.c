@@ -17,7 +17,7 @@ typedef struct Level {
 
 static Level level_inside(Level *outer, Graph *graph) {
     return (Level){
-        .scope = scope_inside(outer ? &outer->scope : NULL), .outer = outer, .graph = graph};
+        .scope = scope_inside(outer ? &outer->scope : nullptr), .outer = outer, .graph = graph};
 }
 
 static void level_free(Level *level) {
@@ -120,7 +120,7 @@ static Status read_attribute(Reader *reader, Span bytes, Level *level, Attribute
     TRY(reader_scan(reader, bytes, &ATTR_SCHEMA, &message));
     *attribute =
         (Attribute){.kind = (AttributeKind)MIN(message.fields[PB_ATTR_KIND].integer, INT32_MAX),
-                    .text = {0},
+                    .text = {},
                     .source = bytes};
     TRY(wire_text(reader->arena, message.fields[PB_ATTR_NAME].bytes, &attribute->name));
     if (attribute->kind == 0)
@@ -185,7 +185,7 @@ static Status read_nodes(Reader *reader, Repeated items, Level *level) {
         Node *node, header = {.source = items.bytes};
         TRY(reader_scan(reader, items.bytes, &NODE_SCHEMA, &message));
         TRY(read_node_header(reader, &message, &header));
-        TRY(graph_add_node(graph, NULL, &header, &node));
+        TRY(graph_add_node(graph, nullptr, &header, &node));
         Status status = connect_node(reader, &message, level, node);
         if (status != OK) return level->scope.depth > 1 ? status : fail_in_node(status, node);
     }
@@ -278,12 +278,12 @@ static Status read_graph(Reader *reader, Span bytes, Level *outer, Graph *graph)
 }
 
 Status read_top_graph(Reader *reader, Span bytes) {
-    return read_graph(reader, bytes, NULL, reader->model->graph);
+    return read_graph(reader, bytes, nullptr, reader->model->graph);
 }
 
 Status read_function_body(Reader *reader, const Message *message, Function *function) {
     TRY(graph_create(reader->model, function->name, &function->body));
-    SCOPED(level_free) Level level = level_inside(NULL, function->body);
+    SCOPED(level_free) Level level = level_inside(nullptr, function->body);
     if (message->fields[PB_FUNCTION_DEFAULT].count > MAX_ATTRIBUTES)
         return fail(ERR_UNSUPPORTED, "it has more than %d attributes", MAX_ATTRIBUTES);
     for (Repeated item = repeated(message, PB_FUNCTION_DEFAULT); repeated_next(&item);) {
@@ -299,7 +299,7 @@ Status read_function_body(Reader *reader, const Message *message, Function *func
     TRY(read_nodes(reader, repeated(message, PB_FUNCTION_NODE), &level));
     for (Repeated name = repeated(message, PB_FUNCTION_OUTPUT); repeated_next(&name);) {
         TRY(resolve(reader, &level, name.bytes, &value));
-        TRY(graph_add_output(function->body, value, NULL));
+        TRY(graph_add_output(function->body, value, nullptr));
     }
     return OK;
 }

@@ -17,7 +17,7 @@ Status reader_scan(Reader *reader, Span bytes, const Schema *schema, Message *me
 }
 
 Status read_domain(Arena *arena, Span bytes, const char **domain) {
-    return wire_text(arena, span_is(bytes, STANDARD_DOMAIN_ALIAS) ? (Span){0} : bytes, domain);
+    return wire_text(arena, span_is(bytes, STANDARD_DOMAIN_ALIAS) ? (Span){} : bytes, domain);
 }
 
 static Status read_opsets(Reader *reader, Repeated items, OpsetImports *imports) {
@@ -74,7 +74,7 @@ static bool has_at(Span bytes, size_t offset, const char *text) {
     return bytes.size >= offset + length && memcmp(bytes.data + offset, text, length) == 0;
 }
 
-// What bytes that are no model appear to be, or NULL.
+// What bytes that are no model appear to be, or nullptr.
 static const char *mistaken_format(Span bytes) {
     if (bytes.size == 0) return "it is empty";
     if (has_at(bytes, 0, "version https://git-lfs"))
@@ -85,7 +85,7 @@ static const char *mistaken_format(Span bytes) {
     if (has_at(bytes, 0, "GGUF")) return "it is a GGUF file";
     if (has_at(bytes, 4, "ORTM")) return "it is in ONNX Runtime's own format";
     if (has_at(bytes, 0, "<")) return "it looks like a web page";
-    return NULL;
+    return nullptr;
 }
 
 static Status scan_model(Span bytes, Message *message) {
@@ -106,12 +106,12 @@ static void reader_free(Reader *reader) {
     external_free(&reader->external);
 }
 
-// `path` is NULL for bytes that are the caller's.
+// `path` is nullptr for bytes that are the caller's.
 static Status read_model(Model *model, Span bytes, const char *folder, const char *path) {
     SCOPED(reader_free)
     Reader reader = {.model = model,
                      .arena = &model->arena,
-                     .mapped = path != NULL,
+                     .mapped = path != nullptr,
                      .external = {.arena = &model->arena, .folder = folder, .model_path = path},
                      .opsets = &model->opsets};
     Message message;
@@ -133,7 +133,7 @@ static Status read_model(Model *model, Span bytes, const char *folder, const cha
 }
 
 Status onnx_read_file(const char *path, Model **model) {
-    SCOPED_MODEL Model *read = NULL;
+    SCOPED_MODEL Model *read = nullptr;
     TRY(model_create(&read));
     Span bytes;
     TRY(file_map(&read->arena, path, &bytes));
@@ -142,15 +142,15 @@ Status onnx_read_file(const char *path, Model **model) {
     TRY_ALLOC(read->path = arena_string(&read->arena, path));
     TRY_IN(read_model(read, bytes, folder, path), "%s", path);
     *model = read;
-    read = NULL;
+    read = nullptr;
     return OK;
 }
 
 Status onnx_read_bytes(Span bytes, const char *folder, Model **model) {
-    SCOPED_MODEL Model *read = NULL;
+    SCOPED_MODEL Model *read = nullptr;
     TRY(model_create(&read));
-    TRY(read_model(read, bytes, folder, NULL));
+    TRY(read_model(read, bytes, folder, nullptr));
     *model = read;
-    read = NULL;
+    read = nullptr;
     return OK;
 }

@@ -73,7 +73,7 @@ Status check_copied_tensor(Span bytes) {
 }
 
 static Weight unread_weight(void) {
-    return weight_dense(TYPE_UNDEFINED, 1, &(Dim){0}, "");
+    return weight_dense(TYPE_UNDEFINED, 1, &(Dim){}, "");
 }
 
 static Status read_weight(Reader *reader, const Message *message, StoredTensor *tensor) {
@@ -88,7 +88,7 @@ static Status read_weight(Reader *reader, const Message *message, StoredTensor *
         return check_copied_tensor(tensor->source);
     }
     TRY(checked_byte_size(type, (int)rank, dims, &size));
-    tensor->weight = weight_dense(type, (int)rank, dims, NULL);
+    tensor->weight = weight_dense(type, (int)rank, dims, nullptr);
     tensor->external = is_external(message);
     return read_elements(reader, message, size, tensor);
 }

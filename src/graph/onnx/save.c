@@ -51,7 +51,7 @@ static Status write_data(const Writer *writer, OutputFile *file) {
 static Status check_with_data(const Model *model, const char *path, const OutputFile *data,
                               const OnnxWriteOptions *options) {
     SCOPED_WRITER Writer writer = {.model = model, .location = path_name(data->temporary.path)};
-    SCOPED_OUTPUT OutputFile file = {0};
+    SCOPED_OUTPUT OutputFile file = {};
     TRY(writer_encode(&writer));
     TRY(output_open(&file, path));
     TRY(write_message(&writer, &file));
@@ -87,10 +87,10 @@ static Status write_into(OutputSet *set, const Model *model, const char *path,
 }
 
 Status onnx_write_file(const Model *model, const char *path, const OnnxWriteOptions *options) {
-    const OnnxWriteOptions defaults = {0};
+    const OnnxWriteOptions defaults = {};
     if (!options) options = &defaults;
     if (options->set) return write_into(options->set, model, path, options);
-    SCOPED_OUTPUT_SET OutputSet set = {0};
+    SCOPED_OUTPUT_SET OutputSet set = {};
     TRY(write_into(&set, model, path, options));
     return output_set_commit(&set);
 }

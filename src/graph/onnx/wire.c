@@ -55,7 +55,7 @@ static bool has_kind(const Field *field, FieldKind kind) {
 }
 
 Status message_scan(Span bytes, const Schema *schema, Message *message) {
-    *message = (Message){0};
+    *message = (Message){};
     while (bytes.size) {
         const char *start = bytes.data;
         Field field;

@@ -30,7 +30,7 @@ static Status put_payload(Writer *writer, Draft *draft, uint32_t number,
         if (spelled || attribute->text.size) put_bytes(draft, number, attribute->text);
         return OK;
     case ATTRIBUTE_TENSOR:
-        return put_tensor(writer, draft, number, NULL, attribute->tensor, attribute->stored);
+        return put_tensor(writer, draft, number, nullptr, attribute->tensor, attribute->stored);
     case ATTRIBUTE_GRAPH: return put_graph(writer, draft, number, attribute->graph);
     default: break;
     }
@@ -79,10 +79,10 @@ static Status put_node(Writer *writer, Draft *outer, uint32_t number, const Node
 
 // ONNX Runtime refuses two nodes of one name, so a rewrite's second one goes without.
 static Status put_nodes(Writer *writer, Draft *outer, uint32_t number, const Graph *graph) {
-    SCOPED_MAP Map taken = {0};
+    SCOPED_MAP Map taken = {};
     for (Node *node = graph->first; node; node = node->next) {
         const char *name = node->name;
-        if (name && map_get(&taken, span_of(name))) name = NULL;
+        if (name && map_get(&taken, span_of(name))) name = nullptr;
         if (name && !writer->model->as_read) TRY(map_put(&taken, span_of(name), node));
         TRY(put_node(writer, outer, number, node, name));
     }
@@ -106,7 +106,7 @@ static Status put_declarations(Writer *writer, Draft *draft, const Graph *graph)
     }
     for (size_t i = 0; i < graph->value_infos.count; i++) {
         const ValueInfo *info = &graph->value_infos.items[i];
-        const char *name = info->value ? name_of(writer, info->value) : NULL;
+        const char *name = info->value ? name_of(writer, info->value) : nullptr;
         if (name || !info->value)
             TRY(put_declaration(writer, draft, PB_GRAPH_VALUE_INFO, name, info->declared));
     }

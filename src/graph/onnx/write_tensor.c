@@ -7,7 +7,7 @@ enum { MIN_EXTERNAL_BYTES = 1024, PAGE_ALIGN_FROM = 1 << 20, PAGE_BYTES = 4096 }
 
 static void put_entry(Draft *outer, uint32_t number, const char *key, const char *value) {
     Draft entry;
-    draft_nest(&entry, outer, number, &ENTRY_SCHEMA, (Span){0});
+    draft_nest(&entry, outer, number, &ENTRY_SCHEMA, (Span){});
     put_text(&entry, PB_ENTRY_KEY, key);
     put_text(&entry, PB_ENTRY_VALUE, value);
     draft_end(&entry);
@@ -75,7 +75,7 @@ static Status put_afresh(Writer *writer, Draft *tensor, const char *name, const 
     if (weight->type == TYPE_STRING || external)
         put_name(tensor, name);
     else
-        put_raw(writer, tensor, name, weight, NULL);
+        put_raw(writer, tensor, name, weight, nullptr);
     if (external) return put_external(writer, tensor, weight);
     // The onnx package too leaves the field set when it takes external data in.
     put_optional_int(tensor, PB_TENSOR_LOCATION, LOCATION_DEFAULT);
@@ -87,7 +87,7 @@ Status put_tensor(Writer *writer, Draft *outer, uint32_t number, const char *nam
     bool external = writer->location && weight->type != TYPE_STRING &&
                     weight_byte_size(weight) >= MIN_EXTERNAL_BYTES;
     Draft tensor;
-    draft_nest(&tensor, outer, number, &TENSOR_SCHEMA, stored ? stored->source : (Span){0});
+    draft_nest(&tensor, outer, number, &TENSOR_SCHEMA, stored ? stored->source : (Span){});
     if (stored && weight == &stored->weight && !stored->external && !external)
         put_as_stored(writer, &tensor, name, stored);
     else
@@ -125,7 +125,7 @@ static void put_shape(Draft *tensor_type, const Declaration *declared) {
     Repeated old = repeated(&shape.source, PB_SHAPE_DIM);
     for (int i = 0; i < declared->rank; i++) {
         draft_nest(&dimension, &shape, PB_SHAPE_DIM, &DIMENSION_SCHEMA,
-                   repeated_next(&old) ? old.bytes : (Span){0});
+                   repeated_next(&old) ? old.bytes : (Span){});
         if (declared->dims[i] >= 0)
             put_int(&dimension, PB_DIMENSION_SIZE, declared->dims[i]);
         else if (declared->dim_names[i])
@@ -148,7 +148,7 @@ static void put_type(Draft *info, const Declaration *declared) {
 
 Status put_declaration(Writer *writer, Draft *outer, uint32_t number, const char *name,
                        const Declaration *declared) {
-    Span source = declared ? declared->source : (Span){0}, source_name;
+    Span source = declared ? declared->source : (Span){}, source_name;
     Declaration as_read;
     TRY(read_declaration(&writer->arena, source, &as_read, &source_name));
     bool new_type = declared && (declared->is_tensor || declared->type) &&

@@ -7,7 +7,7 @@
 enum { MAX_TOKEN_ID = 1 << 20, SPELLING_LIMIT = 0x800 };
 
 typedef struct {
-    Span bytes; // `data` is NULL for an id that has no token
+    Span bytes; // `data` is nullptr for an id that has no token
     bool special;
 } Token;
 
@@ -80,7 +80,7 @@ static Status read_token(Arena *arena, char *line, Tables *tables) {
 static Status take_token(Arena *arena, char **line, Tables *tables, Token **token) {
     size_t id;
     TRY(take_number(line, MAX_TOKEN_ID, &id));
-    while (tables->tokens.count <= id) TRY(arena_push(arena, &tables->tokens, (Token){0}));
+    while (tables->tokens.count <= id) TRY(arena_push(arena, &tables->tokens, (Token){}));
     *token = &tables->tokens.items[id];
     return OK;
 }
@@ -118,11 +118,11 @@ static Status run_decoder(OpCall *call) {
     bool skips = node_int(call->node, "skip_special_tokens", 0) != 0;
     Span unknown = node_string(call->node, "unk_token", "<|endoftext|>");
     const int64_t *id = ids->data;
-    SCOPED_BUFFER Buffer text = {0};
+    SCOPED_BUFFER Buffer text = {};
     for (size_t row = 0; row < tensor_count(&call->outputs[0]); row++) {
         buffer_clear(&text);
         for (Dim column = 0; column < ids->dims[ids->rank - 1]; column++, id++) {
-            Token token = {0};
+            Token token = {};
             if ((uint64_t)*id < tables->tokens.count) token = tables->tokens.items[*id];
             if (skips && (token.special || !token.bytes.data)) continue;
             Span bytes = token.bytes.data ? token.bytes : unknown;

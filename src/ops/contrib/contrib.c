@@ -12,7 +12,7 @@ Status lazy_tables_get(const OpCall *call, TableReader *read, const void **table
     LazyTables *lazy = (LazyTables *)call->params;
     pthread_mutex_lock(&lazy->lock);
     Status status = lazy->tables ? OK : read(call->node, &lazy->arena, &lazy->tables);
-    if (status != OK) arena_free(&lazy->arena), lazy->tables = NULL;
+    if (status != OK) arena_free(&lazy->arena), lazy->tables = nullptr;
     *tables = lazy->tables;
     pthread_mutex_unlock(&lazy->lock);
     return status;

@@ -56,7 +56,7 @@ static Status run_tokenizer(OpCall *call) {
     size_t rows = tensor_count(call->inputs[0]), width = 0;
     size_t *ends = call->host->scratch(call->host, (rows + 1) * sizeof *ends);
     TRY_ALLOC(ends);
-    SCOPED_ARRAY IdList ids = {0};
+    SCOPED_ARRAY IdList ids = {};
     for (size_t row = 0, start = 0; row < rows; start = ends[row++]) {
         TRY_IN(plain_bpe_encode(bpe, up_to_nul(texts[row]), &ids), "text %zu", row + 1);
         ends[row] = ids.count;

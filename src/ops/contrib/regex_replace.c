@@ -34,10 +34,10 @@ static Status compile(Span pattern, Replacer *replacer) {
     PCRE2_SIZE offset;
     uint32_t options = PCRE2_UTF | PCRE2_DOLLAR_ENDONLY | PCRE2_NEVER_BACKSLASH_C;
     replacer->code =
-        pcre2_compile((PCRE2_SPTR)pattern.data, pattern.size, options, &error, &offset, NULL);
+        pcre2_compile((PCRE2_SPTR)pattern.data, pattern.size, options, &error, &offset, nullptr);
     if (!replacer->code) return fail_as_pcre(ERR_INVALID, error);
-    replacer->match = pcre2_match_data_create_from_pattern(replacer->code, NULL);
-    replacer->limits = pcre2_match_context_create(NULL);
+    replacer->match = pcre2_match_data_create_from_pattern(replacer->code, nullptr);
+    replacer->limits = pcre2_match_context_create(nullptr);
     if (!replacer->match || !replacer->limits) return fail(ERR_MEMORY, "out of memory");
     pcre2_set_match_limit(replacer->limits, MAX_STEPS);
     pcre2_set_heap_limit(replacer->limits, MAX_HEAP_KIB);
@@ -103,7 +103,7 @@ static Status run_replace(OpCall *call) {
     Replacer replacer = {.rewrite = up_to_nul(*(const Span *)call->inputs[2]->data),
                          .replaces_all = node_int(call->node, "global_replace", 1) != 0};
     TRY(compile(up_to_nul(*pattern), &replacer));
-    SCOPED_BUFFER Buffer text = {0};
+    SCOPED_BUFFER Buffer text = {};
     for (size_t i = 0; i < tensor_count(call->inputs[0]); i++) {
         buffer_clear(&text);
         TRY_IN(replace(&replacer, up_to_nul(texts[i]), &text), "text %zu", i + 1);

@@ -81,7 +81,7 @@ static int64_t signed_modulo(int64_t a, int64_t b) {
 // Whatever does not depend on the sign is done without it, where overflow is defined.
 static SPECIALIZED int64_t signed_result(Arithmetic operation, int64_t a, int64_t b) {
     switch (operation) {
-    case ARITHMETIC_DIVIDE: return b == -1 ? (int64_t) - (uint64_t)a : b ? a / b : 0;
+    case ARITHMETIC_DIVIDE: return b == -1 ? (int64_t)-(uint64_t)a : b ? a / b : 0;
     case ARITHMETIC_MINIMUM: return MIN(a, b);
     case ARITHMETIC_MAXIMUM: return MAX(a, b);
     case ARITHMETIC_REMAINDER: return signed_remainder(a, b);
@@ -175,6 +175,6 @@ void arithmetic_update(Arithmetic operation, DataType type, void *totals, const 
         run_row(operation, type, &(Row){totals, {totals, items}, {true, true}, count});
     } else if (count > 0) {
         Tensor a = {type, 1, {(Dim)count}, totals}, b = {type, 1, {(Dim)count}, (void *)items};
-        arithmetic_map(NULL, operation, working_type(type), &a, &b, &a);
+        arithmetic_map(nullptr, operation, working_type(type), &a, &b, &a);
     }
 }

@@ -85,9 +85,16 @@ static Status run_mean(OpCall *call) {
 
 #define BINARY(op_name, first_opset, least, most, run_function)                                    \
     {                                                                                              \
-        .name = op_name, .since = first_opset, .min_inputs = least, .max_inputs = most,            \
-        .max_outputs = 1, .flags = OP_ELEMENTWISE, .params_size = sizeof(Binary),                  \
-        .parse = parse_binary, .shape = shape_binary, .run = run_function,                         \
+        .name = op_name,                                                                           \
+        .since = first_opset,                                                                      \
+        .min_inputs = least,                                                                       \
+        .max_inputs = most,                                                                        \
+        .max_outputs = 1,                                                                          \
+        .flags = OP_ELEMENTWISE,                                                                   \
+        .params_size = sizeof(Binary),                                                             \
+        .parse = parse_binary,                                                                     \
+        .shape = shape_binary,                                                                     \
+        .run = run_function,                                                                       \
     }
 
 const Operator OP_ADD = BINARY("Add", MIN_OPSET, 2, 2, run_binary);

@@ -115,9 +115,16 @@ static Status run_comparison(OpCall *call) {
 
 #define COMPARISON(op_name, first_opset)                                                           \
     {                                                                                              \
-        .name = op_name, .since = first_opset, .min_inputs = 2, .max_inputs = 2, .max_outputs = 1, \
-        .flags = OP_ELEMENTWISE, .params_size = sizeof(Comparison), .parse = parse_comparison,     \
-        .shape = shape_comparison, .run = run_comparison,                                          \
+        .name = op_name,                                                                           \
+        .since = first_opset,                                                                      \
+        .min_inputs = 2,                                                                           \
+        .max_inputs = 2,                                                                           \
+        .max_outputs = 1,                                                                          \
+        .flags = OP_ELEMENTWISE,                                                                   \
+        .params_size = sizeof(Comparison),                                                         \
+        .parse = parse_comparison,                                                                 \
+        .shape = shape_comparison,                                                                 \
+        .run = run_comparison,                                                                     \
     }
 
 const Operator OP_EQUAL = COMPARISON("Equal", MIN_OPSET);

@@ -85,7 +85,7 @@ typedef struct {
 static Status parse_split(const Node *node, void *params) {
     Split *split = params;
     const Attribute *sizes = node_attribute(node, "split", ATTRIBUTE_INTS);
-    if (node->opset >= 13 ? sizes != NULL : node_input(node, 1) != NULL)
+    if (node->opset >= 13 ? sizes != nullptr : node_input(node, 1) != nullptr)
         return fail(ERR_INVALID, "'split' is an attribute before opset 13, and then an input");
     if (sizes) split->sizes = (Tensor){TYPE_INT64, 1, {(Dim)sizes->count}, (void *)sizes->integers};
     split->axis = node_int(node, "axis", 0);

@@ -49,7 +49,7 @@ static Status run_cumulation(OpCall *call) {
             continue;
         }
         if (how->exclusive)
-            fill_tensor(NULL, &start, &(Tensor){input->type, 1, {(Dim)split.inner}, to});
+            fill_tensor(nullptr, &start, &(Tensor){input->type, 1, {(Dim)split.inner}, to});
         else
             memcpy(to, from, bytes);
         for (ptrdiff_t i = 1; i < (ptrdiff_t)split.length; i++) {
@@ -63,8 +63,14 @@ static Status run_cumulation(OpCall *call) {
 
 #define CUMULATION(op_name, first_opset)                                                           \
     {                                                                                              \
-        .name = op_name, .since = first_opset, .min_inputs = 2, .max_inputs = 2, .max_outputs = 1, \
-        .params_size = sizeof(Cumulation), .parse = parse_cumulation, .shape = shape_cumulation,   \
+        .name = op_name,                                                                           \
+        .since = first_opset,                                                                      \
+        .min_inputs = 2,                                                                           \
+        .max_inputs = 2,                                                                           \
+        .max_outputs = 1,                                                                          \
+        .params_size = sizeof(Cumulation),                                                         \
+        .parse = parse_cumulation,                                                                 \
+        .shape = shape_cumulation,                                                                 \
         .run = run_cumulation,                                                                     \
     }
 

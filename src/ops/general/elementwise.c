@@ -66,7 +66,7 @@ static void map_by_walk(Team *team, const Job *job, Tensor *output) {
     Walk walk;
     walk.rank = 0;
     for (int i = 0; i < MAX_OPERANDS; i++) {
-        walk.data[i] = NULL;
+        walk.data[i] = nullptr;
         if (i > job->mapping->input_count) continue;
         const Tensor *tensor = i == 0 ? output : job->inputs[i - 1];
         walk.data[i] = tensor->data;

@@ -56,7 +56,7 @@ static Status shape_tile(OpCall *call) {
     TRY(short_list_of_sizes(call->inputs[1], "the repeats", &repeats));
     if (repeats.count != COUNT_UNKNOWN && repeats.count != input->rank)
         return fail(ERR_INVALID, "it has %d repeats for %d axes", repeats.count, input->rank);
-    tensor_describe(output, input->type, input->rank, NULL);
+    tensor_describe(output, input->type, input->rank, nullptr);
     for (int i = 0; i < repeats.count; i++)
         output->dims[i] = dim_multiply(input->dims[i], repeats.items[i]);
     return OK;

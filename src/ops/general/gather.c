@@ -69,7 +69,7 @@ static Status run_gather(OpCall *call) {
     TRY(gather_axis(call, &axis));
     TRY(check_indices(indices, table->dims[axis]));
     Lookup job = {
-        table->data,          NULL, indices, split_at_axis(table, axis), type_size(table->type),
+        table->data,          nullptr, indices, split_at_axis(table, axis), type_size(table->type),
         call->outputs[0].data};
     if (!table->data) job.view = &call->constants[0]->weight;
     // A view that is read element by element, as T5's position bias is, pays for a dense copy.
@@ -77,7 +77,7 @@ static Status run_gather(OpCall *call) {
         char *copy = call->host->scratch(call->host, weight_byte_size(job.view));
         TRY_ALLOC(job.dense = copy);
         weight_read(job.view, 0, weight_count(job.view), copy);
-        job.view = NULL;
+        job.view = nullptr;
     }
     // Reading the mapped table would bring back the pages that packing gave up.
     if (call->constants && call->constants[0] && table->type == TYPE_FLOAT32 && table->rank == 2 &&

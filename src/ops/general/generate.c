@@ -11,9 +11,9 @@ static Status parse_constant(const Node *node, void *params) {
     Dim count = (Dim)value->count;
     switch (value->kind) {
     case ATTRIBUTE_TENSOR: *weight = *value->tensor; break;
-    case ATTRIBUTE_FLOAT: *weight = weight_dense(TYPE_FLOAT32, 0, NULL, &value->real); break;
-    case ATTRIBUTE_INT: *weight = weight_dense(TYPE_INT64, 0, NULL, &value->integer); break;
-    case ATTRIBUTE_STRING: *weight = weight_dense(TYPE_STRING, 0, NULL, &value->text); break;
+    case ATTRIBUTE_FLOAT: *weight = weight_dense(TYPE_FLOAT32, 0, nullptr, &value->real); break;
+    case ATTRIBUTE_INT: *weight = weight_dense(TYPE_INT64, 0, nullptr, &value->integer); break;
+    case ATTRIBUTE_STRING: *weight = weight_dense(TYPE_STRING, 0, nullptr, &value->text); break;
     case ATTRIBUTE_FLOATS: *weight = weight_dense(TYPE_FLOAT32, 1, &count, value->reals); break;
     case ATTRIBUTE_INTS: *weight = weight_dense(TYPE_INT64, 1, &count, value->integers); break;
     case ATTRIBUTE_STRINGS: *weight = weight_dense(TYPE_STRING, 1, &count, value->texts); break;
@@ -109,7 +109,7 @@ static Status shape_range(OpCall *call) {
         TRY(require_scalar(call->inputs[i], "each input"));
     }
     Tensor *output = &call->outputs[0];
-    tensor_describe(output, start->type, 1, NULL);
+    tensor_describe(output, start->type, 1, nullptr);
     if (!start->data || !limit->data || !delta->data) return OK;
     if (real_at(delta, 0) == 0) return fail(ERR_INVALID, "the step is 0");
     if (!type_is_float(start->type)) {

@@ -27,7 +27,7 @@ static Status shape_if(OpCall *call) {
 static Status run_if(OpCall *call) {
     const Branches *branches = call->params;
     bool condition = *(const uint8_t *)call->inputs[0]->data;
-    return call->host->run_graph(call->host, branches->by_condition[condition], NULL,
+    return call->host->run_graph(call->host, branches->by_condition[condition], nullptr,
                                  call->outputs);
 }
 

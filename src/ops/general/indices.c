@@ -38,7 +38,7 @@ Status element_offsets(OpCall *call, const Tensor *data, const Tensor *indices, 
     strides[axis] = 0;
     int last = data->rank - 1;
     size_t width = (size_t)indices->dims[last], column_stride = (size_t)strides[last];
-    Dim position[MAX_RANK] = {0};
+    Dim position[MAX_RANK] = {};
     for (size_t first = 0; first < count; first += width) {
         size_t row = 0;
         for (int i = 0; i < last; i++) row += (size_t)(position[i] * strides[i]);
@@ -61,7 +61,7 @@ Status describe_blocks(const Tensor *data, const Tensor *indices, int64_t batch_
     if (!fits || depth > data->rank - batch_axes)
         return fail(ERR_INVALID, "indices of shape %s do not suit data of shape %s",
                     shape_text(indices).text, shape_text(data).text);
-    tensor_describe(blocks, data->type, RANK_UNKNOWN, NULL);
+    tensor_describe(blocks, data->type, RANK_UNKNOWN, nullptr);
     if (dim_is_symbolic(depth)) return OK;
     TRY(check_result_rank(indices->rank - 1 + data->rank - batch_axes - depth));
     tensor_describe(blocks, data->type, indices->rank - 1, indices->dims);

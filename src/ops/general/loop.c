@@ -79,7 +79,7 @@ static Status make_empty_scan(OpHost *host, const GraphOutput *output, Tensor *s
     if (item.type == TYPE_UNDEFINED)
         return fail(ERR_INVALID, "scan output '%s' declares no type", output->value->name);
     TRY(check_result_rank(item.rank + 1));
-    *scan = (Tensor){item.type, MAX(item.rank, 0) + 1, {0}};
+    *scan = (Tensor){item.type, MAX(item.rank, 0) + 1, {}};
     for (int i = 0; i < item.rank; i++) scan->dims[i + 1] = MAX(item.dims[i], 0);
     return host->allocate(host, scan);
 }

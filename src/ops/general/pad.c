@@ -65,7 +65,7 @@ static Status shape_pad(OpCall *call) {
     TRY(require_same_type(input, op_input(call, 2)));
     TRY(require_scalar(op_input(call, 2), "the value"));
     TRY(plan_pads(call, pads));
-    tensor_describe(&call->outputs[0], input->type, input->rank, NULL);
+    tensor_describe(&call->outputs[0], input->type, input->rank, nullptr);
     for (int i = 0; i < input->rank; i++)
         call->outputs[0].dims[i] = pads[i].before + pads[i].kept + pads[i].after;
     return OK;
@@ -87,7 +87,7 @@ static void repeat_borders(PadMode mode, const AxisPad *pad, int axis, Tensor *o
     for (Dim i = 0; i < pad->before + pad->after; i++) {
         Dim to = i < pad->before ? i : i + pad->kept;
         Dim from = pad->before + repeated_position(mode, to - pad->before, pad->kept);
-        copy_strided(NULL, type_size(output->type), 2, slab,
+        copy_strided(nullptr, type_size(output->type), 2, slab,
                      element_at(output, (size_t)from * split.inner),
                      element_at(output, (size_t)to * split.inner));
     }
@@ -99,8 +99,8 @@ static Status run_pad(OpCall *call) {
     Tensor *output = &call->outputs[0];
     AxisPad pads[MAX_RANK];
     TRY(plan_pads(call, pads));
-    if (mode == PAD_CONSTANT) fill_tensor(call->team, value ? value->data : NULL, output);
-    int64_t from_strides[MAX_RANK], to_strides[MAX_RANK], from = 0, to = 0;
+    if (mode == PAD_CONSTANT) fill_tensor(call->team, value ? value->data : nullptr, output);
+    int64_t from_strides[MAX_RANK], to_strides[MAX_RANK] = {}, from = 0, to = 0;
     dense_strides(input->rank, input->dims, from_strides);
     dense_strides(output->rank, output->dims, to_strides);
     CopyAxis axes[MAX_RANK];

@@ -25,7 +25,7 @@ static Status run_trilu(OpCall *call) {
     bool upper = node_int(call->node, "upper", 1);
     int64_t diagonal = clamp_diagonal(k ? tensor_index_at(k, 0) : 0);
     AxisSplit split = split_at_axis(input, input->rank - 2);
-    fill_tensor(call->team, NULL, output);
+    fill_tensor(call->team, nullptr, output);
     for (size_t row = 0; row < split.outer * split.length; row++) {
         int64_t border = (int64_t)(row % split.length) + diagonal + !upper;
         size_t column = MIN((size_t)MAX(border, 0), split.inner);
@@ -59,7 +59,7 @@ static Status run_eye_like(OpCall *call) {
     Tensor *output = &call->outputs[0];
     int64_t diagonal = clamp_diagonal(node_int(call->node, "k", 0)), one = 1;
     Dim rows = output->dims[0], columns = output->dims[1];
-    fill_tensor(call->team, NULL, output);
+    fill_tensor(call->team, nullptr, output);
     for (Dim row = MAX(-diagonal, 0); row < MIN(rows, columns - diagonal); row++)
         convert_numbers(TYPE_INT64, &one, output->type,
                         element_at(output, (size_t)(row * columns + row + diagonal)), 1);

@@ -24,7 +24,7 @@ static void is_nan_row(const Mapping *mapping, const Row *row) {
     (void)mapping;
     const float *x = row->in[0];
     uint8_t *y = row->out;
-    for (size_t i = 0, count = row->count; i < count; i++) y[i] = x[i] != x[i];
+    for (size_t i = 0, count = row->count; i < count; i++) y[i] = isunordered(x[i], 0);
 }
 
 static void is_inf_row(const Mapping *mapping, const Row *row) {
@@ -57,8 +57,14 @@ static Status run_is_inf(OpCall *call) {
 
 #define PREDICATE(op_name, shape_function, run_function)                                           \
     {                                                                                              \
-        .name = op_name, .since = MIN_OPSET, .min_inputs = 1, .max_inputs = 1, .max_outputs = 1,   \
-        .flags = OP_ELEMENTWISE, .shape = shape_function, .run = run_function,                     \
+        .name = op_name,                                                                           \
+        .since = MIN_OPSET,                                                                        \
+        .min_inputs = 1,                                                                           \
+        .max_inputs = 1,                                                                           \
+        .max_outputs = 1,                                                                          \
+        .flags = OP_ELEMENTWISE,                                                                   \
+        .shape = shape_function,                                                                   \
+        .run = run_function,                                                                       \
     }
 
 const Operator OP_NOT = PREDICATE("Not", shape_not, run_not);

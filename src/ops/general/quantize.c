@@ -275,9 +275,16 @@ static Status run_dequantize(OpCall *call) {
 
 #define SCALED(op_name, shape_function, run_function)                                              \
     {                                                                                              \
-        .name = op_name, .since = MIN_OPSET, .min_inputs = 2, .max_inputs = 3, .max_outputs = 1,   \
-        .view_inputs = 7, .params_size = sizeof(Quantization), .parse = parse_quantization,        \
-        .shape = shape_function, .run = run_function,                                              \
+        .name = op_name,                                                                           \
+        .since = MIN_OPSET,                                                                        \
+        .min_inputs = 2,                                                                           \
+        .max_inputs = 3,                                                                           \
+        .max_outputs = 1,                                                                          \
+        .view_inputs = 7,                                                                          \
+        .params_size = sizeof(Quantization),                                                       \
+        .parse = parse_quantization,                                                               \
+        .shape = shape_function,                                                                   \
+        .run = run_function,                                                                       \
     }
 
 const Operator OP_QUANTIZE_LINEAR = SCALED("QuantizeLinear", shape_quantize, run_quantize);
@@ -288,14 +295,14 @@ static Status shape_dynamic_quantize(OpCall *call) {
     TRY(require_type(input, TYPE_SET(TYPE_FLOAT32), "the input"));
     if (call->output_count != 3) return fail(ERR_INVALID, "it must have 3 outputs");
     tensor_describe(&call->outputs[0], TYPE_UINT8, input->rank, input->dims);
-    tensor_describe(&call->outputs[1], TYPE_FLOAT32, 0, NULL);
-    tensor_describe(&call->outputs[2], TYPE_UINT8, 0, NULL);
+    tensor_describe(&call->outputs[1], TYPE_FLOAT32, 0, nullptr);
+    tensor_describe(&call->outputs[2], TYPE_UINT8, 0, nullptr);
     return OK;
 }
 
 // A thread's own, on a cache line of its own.
 typedef struct {
-    _Alignas(CACHE_LINE) float low;
+    alignas(CACHE_LINE) float low;
     float high;
 } Extent;
 

@@ -62,7 +62,8 @@ static Status shape_reduction(OpCall *call) {
     ShortList axes;
     unsigned reduced;
     TRY(read_axes(call, &axes, &reduced));
-    tensor_describe(output, input->type, reduction->keeps_axes ? input->rank : RANK_UNKNOWN, NULL);
+    tensor_describe(output, input->type, reduction->keeps_axes ? input->rank : RANK_UNKNOWN,
+                    nullptr);
     if (!short_list_is_known(&axes)) return OK;
     output->rank = 0;
     for (int i = 0; i < input->rank; i++) {
@@ -131,7 +132,7 @@ static void fold_pieces(const Job *job, size_t first, size_t total, size_t width
 
 static double sum_singles(const float *x, size_t count) {
     enum { LANES = 8 };
-    double lanes[LANES] = {0}, sum = 0;
+    double lanes[LANES] = {}, sum = 0;
     size_t i = 0;
     for (; i + LANES <= count; i += LANES)
 #pragma GCC unroll 8
@@ -191,7 +192,7 @@ static void fill_neutral(const Reduction *reduction, Tensor *output) {
     }
     uint64_t element;
     convert_numbers(TYPE_FLOAT64, &value, output->type, &element, 1);
-    fill_tensor(NULL, &element, output);
+    fill_tensor(nullptr, &element, output);
 }
 
 // Sees the reduced axes as one, in a rearranged copy if kept axes lie between them.
@@ -245,8 +246,14 @@ static Status run_reduction(OpCall *call) {
 
 #define REDUCTION(op_name)                                                                         \
     {                                                                                              \
-        .name = op_name, .since = MIN_OPSET, .min_inputs = 1, .max_inputs = 2, .max_outputs = 1,   \
-        .params_size = sizeof(Reduction), .parse = parse_reduction, .shape = shape_reduction,      \
+        .name = op_name,                                                                           \
+        .since = MIN_OPSET,                                                                        \
+        .min_inputs = 1,                                                                           \
+        .max_inputs = 2,                                                                           \
+        .max_outputs = 1,                                                                          \
+        .params_size = sizeof(Reduction),                                                          \
+        .parse = parse_reduction,                                                                  \
+        .shape = shape_reduction,                                                                  \
         .run = run_reduction,                                                                      \
     }
 

@@ -15,7 +15,7 @@ static Ratio count_ratio(const Tensor *input, const Tensor *output, int skipped_
         Dim dim = output->dims[i];
         if (i == skipped_axis) continue;
         if (!dim_is_symbolic(dim)) {
-            ratio.overflow |= __builtin_mul_overflow(ratio.below, dim, &ratio.below);
+            ratio.overflow |= ckd_mul(&ratio.below, ratio.below, dim);
             continue;
         }
         int match = 0;
@@ -29,7 +29,7 @@ static Ratio count_ratio(const Tensor *input, const Tensor *output, int skipped_
     }
     for (int i = 0; i < input->rank; i++) {
         if (!dim_is_symbolic(input->dims[i]))
-            ratio.overflow |= __builtin_mul_overflow(ratio.above, input->dims[i], &ratio.above);
+            ratio.overflow |= ckd_mul(&ratio.above, ratio.above, input->dims[i]);
         else if (!(cancelled >> i & 1))
             ratio.symbol_above = dim_multiply(ratio.symbol_above, input->dims[i]);
     }

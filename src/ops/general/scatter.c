@@ -86,8 +86,14 @@ static Status run_scatter_nd(OpCall *call) {
 
 #define SCATTER(op_name, shape_function, run_function)                                             \
     {                                                                                              \
-        .name = op_name, .since = MIN_OPSET, .min_inputs = 3, .max_inputs = 3, .max_outputs = 1,   \
-        .params_size = sizeof(Scatter), .parse = parse_scatter, .shape = shape_function,           \
+        .name = op_name,                                                                           \
+        .since = MIN_OPSET,                                                                        \
+        .min_inputs = 3,                                                                           \
+        .max_inputs = 3,                                                                           \
+        .max_outputs = 1,                                                                          \
+        .params_size = sizeof(Scatter),                                                            \
+        .parse = parse_scatter,                                                                    \
+        .shape = shape_function,                                                                   \
         .run = run_function,                                                                       \
     }
 

@@ -45,7 +45,7 @@ const Operator OP_SHAPE = {
 };
 
 static Status shape_size(OpCall *call) {
-    tensor_describe(&call->outputs[0], TYPE_INT64, 0, NULL);
+    tensor_describe(&call->outputs[0], TYPE_INT64, 0, nullptr);
     return OK;
 }
 

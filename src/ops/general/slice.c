@@ -74,7 +74,7 @@ static Status shape_slice(OpCall *call) {
     AxisSlice slices[MAX_RANK];
     TRY(require_type(input, TYPES_EVERYDAY, "the input"));
     TRY(plan_slices(call, slices));
-    tensor_describe(&call->outputs[0], input->type, input->rank, NULL);
+    tensor_describe(&call->outputs[0], input->type, input->rank, nullptr);
     for (int i = 0; i < input->rank; i++) call->outputs[0].dims[i] = slices[i].count;
     return OK;
 }

@@ -2,7 +2,7 @@
 
 // One pass measures, and a second writes.
 typedef struct {
-    char *text; // NULL while measuring
+    char *text; // nullptr while measuring
     size_t size;
 } Cursor;
 
@@ -27,14 +27,14 @@ static Status shape_string_concat(OpCall *call) {
 }
 
 static Status run_string_concat(OpCall *call) {
-    Cursor cursor = {0};
+    Cursor cursor = {};
     Mapping mapping = {join_row, &cursor, 2, {TYPE_STRING, TYPE_STRING}, TYPE_STRING};
-    map_elements(NULL, &mapping, call->inputs, &call->outputs[0]);
+    map_elements(nullptr, &mapping, call->inputs, &call->outputs[0]);
     if (cursor.size == MAX_TENSOR_BYTES)
         return fail(ERR_UNSUPPORTED, "the joined strings are past the limit of 1 TiB");
     TRY_ALLOC(cursor.text = call->host->text(call->host, MAX(cursor.size, 1)));
     cursor.size = 0;
-    map_elements(NULL, &mapping, call->inputs, &call->outputs[0]);
+    map_elements(nullptr, &mapping, call->inputs, &call->outputs[0]);
     return OK;
 }
 

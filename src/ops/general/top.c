@@ -54,7 +54,7 @@ static void make_keys(DataType type, const void *items, size_t count, bool large
 
 typedef struct {
     const Ranking *ranking;
-    const Tensor *input, *values, *indices; // an output that is not wanted is NULL
+    const Tensor *input, *values, *indices; // an output that is not wanted is nullptr
     AxisSplit split;
     size_t kept;
     Candidate *heaps; // one per thread
@@ -82,8 +82,8 @@ static void select_best(const Job *job, size_t origin, Candidate *heap) {
         const void *items = element_at(job->input, origin + position_of(job, first) * inner);
         Chunk gathered;
         if (stride != 1)
-            copy_strided(NULL, type_size(job->input->type), 1, &(CopyAxis){(Dim)count, stride, 1},
-                         items, &gathered);
+            copy_strided(nullptr, type_size(job->input->type), 1,
+                         &(CopyAxis){(Dim)count, stride, 1}, items, &gathered);
         if (stride != 1) items = &gathered;
         if (first >= kept && job->input->type == TYPE_FLOAT32 &&
             !any_may_beat(job, items, count, origin + position_of(job, heap[0].seen_at) * inner))
@@ -135,7 +135,7 @@ static Status run_ranking(OpCall *call, const Tensor *values, const Tensor *indi
     AxisSplit split = split_at_axis(call->inputs[0], axis);
     if (split.length == 0) return fail(ERR_INVALID, "axis %d is empty", axis);
     size_t kept = values ? (size_t)values->dims[axis] : 1, lines = split.outer * split.inner;
-    Team *team = lines > task_grain(split.length) ? call->team : NULL;
+    Team *team = lines > task_grain(split.length) ? call->team : nullptr;
     Job job = {call->params, call->inputs[0], values, indices, split, kept};
     TRY_ALLOC(job.heaps = call->host->scratch(call->host,
                                               (size_t)team_size(team) * kept * sizeof(Candidate)));
@@ -166,7 +166,8 @@ static Status shape_top_k(OpCall *call) {
 }
 
 static Status run_top_k(OpCall *call) {
-    return run_ranking(call, &call->outputs[0], call->output_count > 1 ? &call->outputs[1] : NULL);
+    return run_ranking(call, &call->outputs[0],
+                       call->output_count > 1 ? &call->outputs[1] : nullptr);
 }
 
 const Operator OP_TOP_K = {
@@ -200,13 +201,20 @@ static Status shape_best(OpCall *call) {
 }
 
 static Status run_best(OpCall *call) {
-    return run_ranking(call, NULL, &call->outputs[0]);
+    return run_ranking(call, nullptr, &call->outputs[0]);
 }
 
 #define BEST(op_name)                                                                              \
     {                                                                                              \
-        .name = op_name, .since = MIN_OPSET, .min_inputs = 1, .max_inputs = 1, .max_outputs = 1,   \
-        .params_size = sizeof(Ranking), .parse = parse_best, .shape = shape_best, .run = run_best, \
+        .name = op_name,                                                                           \
+        .since = MIN_OPSET,                                                                        \
+        .min_inputs = 1,                                                                           \
+        .max_inputs = 1,                                                                           \
+        .max_outputs = 1,                                                                          \
+        .params_size = sizeof(Ranking),                                                            \
+        .parse = parse_best,                                                                       \
+        .shape = shape_best,                                                                       \
+        .run = run_best,                                                                           \
     }
 
 const Operator OP_ARG_MAX = BEST("ArgMax");

@@ -36,7 +36,7 @@ static Status shape_transpose(OpCall *call) {
     Permutation permutation = permutation_for(call);
     TRY(require_type(input, TYPES_EVERYDAY, "the input"));
     TRY(require_rank(input, permutation.count, permutation.count, "the input"));
-    tensor_describe(output, input->type, input->rank, NULL);
+    tensor_describe(output, input->type, input->rank, nullptr);
     for (int i = 0; i < input->rank; i++) output->dims[i] = input->dims[permutation.order[i]];
     return OK;
 }
@@ -153,9 +153,16 @@ static Status run_space_to_depth(OpCall *call) {
 
 #define BLOCK_MOVER(op_name, shape_function, run_function)                                         \
     {                                                                                              \
-        .name = op_name, .since = MIN_OPSET, .min_inputs = 1, .max_inputs = 1, .max_outputs = 1,   \
-        .flags = OP_MOVES_ELEMENTS, .params_size = sizeof(Blocks), .parse = parse_blocks,          \
-        .shape = shape_function, .run = run_function,                                              \
+        .name = op_name,                                                                           \
+        .since = MIN_OPSET,                                                                        \
+        .min_inputs = 1,                                                                           \
+        .max_inputs = 1,                                                                           \
+        .max_outputs = 1,                                                                          \
+        .flags = OP_MOVES_ELEMENTS,                                                                \
+        .params_size = sizeof(Blocks),                                                             \
+        .parse = parse_blocks,                                                                     \
+        .shape = shape_function,                                                                   \
+        .run = run_function,                                                                       \
     }
 
 const Operator OP_DEPTH_TO_SPACE =

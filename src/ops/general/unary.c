@@ -232,9 +232,16 @@ static Status run_function(OpCall *call) {
 
 #define FUNCTION(op_name, first_opset)                                                             \
     {                                                                                              \
-        .name = op_name, .since = first_opset, .min_inputs = 1, .max_inputs = 1, .max_outputs = 1, \
-        .flags = OP_ELEMENTWISE, .params_size = sizeof(Unary), .parse = parse_function,            \
-        .shape = shape_function, .run = run_function,                                              \
+        .name = op_name,                                                                           \
+        .since = first_opset,                                                                      \
+        .min_inputs = 1,                                                                           \
+        .max_inputs = 1,                                                                           \
+        .max_outputs = 1,                                                                          \
+        .flags = OP_ELEMENTWISE,                                                                   \
+        .params_size = sizeof(Unary),                                                              \
+        .parse = parse_function,                                                                   \
+        .shape = shape_function,                                                                   \
+        .run = run_function,                                                                       \
     }
 
 const Operator OP_ABS = FUNCTION("Abs", MIN_OPSET);

@@ -50,7 +50,7 @@ static Status shape_unsqueeze(OpCall *call) {
     output->type = input->type;
     if (axes.count == COUNT_UNKNOWN) return OK;
     TRY(check_result_rank(input->rank + axes.count));
-    tensor_describe(output, input->type, input->rank + axes.count, NULL);
+    tensor_describe(output, input->type, input->rank + axes.count, nullptr);
     if (!short_list_is_known(&axes)) return OK;
     unsigned added;
     TRY(short_list_axis_mask(&axes, output->rank, &added));
@@ -61,8 +61,13 @@ static Status shape_unsqueeze(OpCall *call) {
 
 #define VIEW(op_name, most_inputs, shape_function)                                                 \
     {                                                                                              \
-        .name = op_name, .since = MIN_OPSET, .min_inputs = 1, .max_inputs = most_inputs,           \
-        .max_outputs = 1, .flags = OP_VIEW | OP_MOVES_ELEMENTS, .shape = shape_function,           \
+        .name = op_name,                                                                           \
+        .since = MIN_OPSET,                                                                        \
+        .min_inputs = 1,                                                                           \
+        .max_inputs = most_inputs,                                                                 \
+        .max_outputs = 1,                                                                          \
+        .flags = OP_VIEW | OP_MOVES_ELEMENTS,                                                      \
+        .shape = shape_function,                                                                   \
     }
 
 const Operator OP_IDENTITY = {

@@ -25,7 +25,7 @@ static void run_blocks(void *context, size_t begin, size_t end, int thread) {
     const BlockedWalk *job = context;
     const WalkAxis *axes = job->blocks.axes;
     int last = job->blocks.rank - 1;
-    size_t position[MAX_WALK_RANK] = {0};
+    size_t position[MAX_WALK_RANK] = {};
     size_t rest = begin;
     for (int axis = last; rest > 0; axis--) {
         position[axis] = rest % axes[axis].size;

@@ -53,7 +53,7 @@ void copy_to_dense(Team *team, size_t element_size, int rank, CopyAxis *axes, co
 // Axis i of the dense target is axis order[i] of the dense source.
 void copy_permuted(Team *team, const Tensor *from, const int *order, void *to);
 void copy_elements(Team *team, size_t element_size, size_t count, const void *from, void *to);
-// Sets every element of a tensor; a NULL `element` stands for zero or the empty string.
+// Sets every element of a tensor; a nullptr `element` stands for zero or the empty string.
 void fill_tensor(Team *team, const void *element, Tensor *tensor);
 
 static inline void dense_strides(int rank, const Dim *dims, int64_t *strides) {

@@ -40,7 +40,7 @@ static void select_row(const Mapping *mapping, const Row *row) {
     size_t size = type_size(mapping->output_type);
     if (!row->moves[0]) {
         int side = *(const uint8_t *)row->in[0] ? 1 : 2;
-        copy_strided(NULL, size, 1, &(CopyAxis){(Dim)row->count, row->moves[side], 1},
+        copy_strided(nullptr, size, 1, &(CopyAxis){(Dim)row->count, row->moves[side], 1},
                      row->in[side], row->out);
     } else if (size == sizeof(uint32_t)) {
         vector_row(sizeof(uint32_t), row);
@@ -60,7 +60,7 @@ static Status shape_where(OpCall *call) {
 
 static Status run_where(OpCall *call) {
     DataType type = call->outputs[0].type;
-    Mapping mapping = {select_row, NULL, 3, {TYPE_BOOL, type, type}, type};
+    Mapping mapping = {select_row, nullptr, 3, {TYPE_BOOL, type, type}, type};
     map_elements(call->team, &mapping, call->inputs, &call->outputs[0]);
     return OK;
 }

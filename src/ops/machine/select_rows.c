@@ -8,7 +8,7 @@
 
 // A key this far below its row's best gets a weight of exactly zero. Exporters mask with -10000
 // or less, sometimes with a small bias added.
-#define MASKED_GAP 9000.0F
+static constexpr float MASKED_GAP = 9000.0F;
 
 // The mask as [sequences, rows, length], where rows covers heads and queries.
 typedef struct {
@@ -99,7 +99,7 @@ static void select_first(Tensor *set, size_t batch, size_t length) {
 static Status select_run(OpCall *call) {
     size_t batch = (size_t)call->inputs[0]->dims[0], length = (size_t)call->inputs[0]->dims[1];
     const Tensor *given = op_input(call, 1);
-    Mask mask = {0};
+    Mask mask = {};
     bool scans = given && understand_mask(given, (Dim)batch, (Dim)length, &mask);
     uint8_t *memory = call->host->scratch(call->host, 2 * length);
     TRY_ALLOC(memory);

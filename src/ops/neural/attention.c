@@ -12,7 +12,7 @@ enum { PRESENT_KEY = 1, PRESENT_VALUE, SCORES };
 
 typedef struct {
     int64_t heads, key_heads; // zero when not given
-    const Attribute *scale;   // may be NULL
+    const Attribute *scale;   // may be nullptr
     float softcap;
     int64_t reach_before, reach_after;
     ScoreStage score_stage;
@@ -172,7 +172,7 @@ static bool takes_cache(const OpCall *call, int input) {
 
 static Status attention_shape(OpCall *call) {
     Extents e;
-    Tensor results[SCORES + 1] = {0};
+    Tensor results[SCORES + 1] = {};
     TRY(find_extents(call, &e));
     TRY(check_cache_inputs(call, e.query.batch));
     TRY(describe_present(op_input(call, PAST_KEY), call->inputs[KEY], e.key,
@@ -202,8 +202,8 @@ static Heads heads_of(const Tensor *tensor, Dim heads) {
 }
 
 static AttentionMask mask_of(const Tensor *mask) {
-    if (!mask) return (AttentionMask){0};
-    size_t strides[4] = {0};
+    if (!mask) return (AttentionMask){};
+    size_t strides[4] = {};
     for (int i = 0; i < mask->rank; i++)
         if (mask->dims[i] != 1)
             strides[4 - mask->rank + i] = dims_product(mask->dims, i + 1, mask->rank);
@@ -268,7 +268,7 @@ static Status append_to_past(OpCall *call, int input, Extent extent, Heads *head
     int output = input - KEY + PRESENT_KEY;
     if (!past && !op_wants(call, output)) return OK;
     if (gives_caches(call)) return cache_extend(call->host, past, *heads, &call->outputs[output]);
-    AppendJob job = {past ? past->data : NULL, past ? (size_t)past->dims[2] : 0, *heads, extent};
+    AppendJob job = {past ? past->data : nullptr, past ? (size_t)past->dims[2] : 0, *heads, extent};
     Dim rows = (Dim)job.past_rows + extent.rows;
     Tensor present = {TYPE_FLOAT32, 4, {extent.batch, extent.heads, rows, extent.size}};
     present.data = op_wants(call, output) ? call->outputs[output].data
@@ -366,7 +366,7 @@ static Status packed_shape(OpCall *call) {
 static SequenceRows sequence_rows(const RowSet *set, size_t index) {
     size_t first = (size_t)set->starts[index], count = (size_t)set->starts[index + 1] - first;
     bool in_order = count == 0 || (size_t)set->positions[first + count - 1] == count - 1;
-    return (SequenceRows){first, count, in_order ? NULL : set->positions + first};
+    return (SequenceRows){first, count, in_order ? nullptr : set->positions + first};
 }
 
 static Status attend_packed(OpCall *call) {
@@ -387,7 +387,7 @@ static Status attend_packed(OpCall *call) {
     Attention attention = attention_of(call, &e);
     attention.sequences = sequences;
     attention.sequence_count = queries.batch;
-    if (keys.unmasked) attention.mask = (AttentionMask){0};
+    if (keys.unmasked) attention.mask = (AttentionMask){};
     return run_attention(call, &attention);
 }
 

@@ -13,7 +13,8 @@ static Status parse_epsilon(const Node *node, void *params) {
 }
 
 static Status channel_shape(OpCall *call) {
-    static const char *const ROLES[] = {NULL, "the scale", "the bias", "the mean", "the variance"};
+    static const char *const ROLES[] = {nullptr, "the scale", "the bias", "the mean",
+                                        "the variance"};
     const Tensor *x = call->inputs[IMAGE];
     TRY(require_type(x, TYPES_NEURAL, "the input"));
     TRY(require_rank(x, 2, MAX_RANK, "the input"));

@@ -62,12 +62,12 @@ static Status shape(OpCall *call) {
 typedef struct {
     ConvolutionMethod method;
     size_t groups;
-    _Alignas(CACHE_LINE) float filters[];
+    alignas(CACHE_LINE) float filters[];
 } Prepared;
 
 static Status find_filters(OpCall *call, Convolution *c) {
-    Constant *constant = call->constants ? call->constants[WEIGHTS] : NULL;
-    const Prepared *known = constant ? constant_copy(constant, LAYOUT_CONVOLUTION) : NULL;
+    Constant *constant = call->constants ? call->constants[WEIGHTS] : nullptr;
+    const Prepared *known = constant ? constant_copy(constant, LAYOUT_CONVOLUTION) : nullptr;
     ConvolutionMethod method = convolution_method(c);
     if (known && known->method == method && known->groups == c->groups) {
         c->filters = known->filters;

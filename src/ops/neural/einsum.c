@@ -41,7 +41,7 @@ static Status parse_term(Span text, size_t *at, Term *term) {
 
 // With no arrow, the result has the ellipsis and then the letters that occur once.
 static Status imply_output(Equation *equation, int operands) {
-    int uses[LETTERS] = {0};
+    int uses[LETTERS] = {};
     for (const Term *term = equation->inputs; term < equation->inputs + operands; term++)
         for (int i = 0; i < term->count; i++) uses[term->letters[i]]++;
     for (int letter = 0; letter < LETTERS; letter++) {
@@ -102,7 +102,7 @@ static Status describe(const OpCall *call, Dim sizes[LABELS], Tensor *y) {
     int rank = equation->output.count;
     if (equation->output.ellipsis != NO_ELLIPSIS) rank += __builtin_popcountll(labels >> LETTERS);
     TRY(check_result_rank(rank));
-    tensor_describe(y, call->inputs[0]->type, rank, NULL);
+    tensor_describe(y, call->inputs[0]->type, rank, nullptr);
     for (int axis = 0; axis < rank; axis++) {
         int label = label_of(&equation->output, rank, axis);
         if (!(labels & only(label)))
@@ -206,16 +206,16 @@ static Status contract(OpCall *call, const Dim *sizes, Operand *a, const Operand
 
 // Sums over the labels that are not kept, as a product with ones.
 static Status sum_out(OpCall *call, const Dim *sizes, Operand *operand, LabelSet kept) {
-    static const float ONE = 1;
+    static constexpr float ONE = 1;
     return operand->labels & ~kept ? contract(call, sizes, operand, &(Operand){&ONE}, kept) : OK;
 }
 
 static Status evaluate(OpCall *call) {
     const Equation *equation = call->params;
-    Dim sizes[LABELS] = {0};
+    Dim sizes[LABELS] = {};
     Tensor y;
     TRY(describe(call, sizes, &y));
-    Operand operands[MAX_OPERANDS] = {0}, *result = &operands[0];
+    Operand operands[MAX_OPERANDS] = {}, *result = &operands[0];
     for (int i = 0; i < call->input_count; i++)
         operands[i] = operand_of(&equation->inputs[i], call->inputs[i]);
     for (int i = 0; i < call->input_count; i++) {

@@ -7,7 +7,7 @@ void *op_scratch(OpCall *call, size_t count, size_t size) {
     if (size_mul(count, size, &bytes) && bytes <= MAX_TENSOR_BYTES)
         return call->host->scratch(call->host, MAX(bytes, 1));
     error_set("out of memory: it needs %.0f bytes of scratch", (double)count * (double)size);
-    return NULL;
+    return nullptr;
 }
 
 static bool is_half(const Tensor *tensor) {
@@ -16,7 +16,7 @@ static bool is_half(const Tensor *tensor) {
 
 static Status give_float32_room(OpCall *call, Tensor *tensor) {
     tensor->type = TYPE_FLOAT32;
-    tensor->owner = NULL;
+    tensor->owner = nullptr;
     TRY_ALLOC(tensor->data = op_scratch(call, tensor_count(tensor), sizeof(float)));
     return OK;
 }
@@ -126,7 +126,7 @@ Status right_side(OpCall *call, int index, bool transposed, Matrix *matrix) {
     Weight weight = op_view(call, index);
     if (transposed) weight = weight_transposed(weight);
     *matrix = matrix_of(&weight);
-    Constant *constant = call->constants ? call->constants[index] : NULL;
+    Constant *constant = call->constants ? call->constants[index] : nullptr;
     if (!constant) return OK;
     Layout layout = transposed ? LAYOUT_PANELS_TRANSPOSED : LAYOUT_PANELS;
     matrix->panels = constant_copy(constant, layout);

@@ -11,17 +11,17 @@ enum { TYPES_NEURAL = TYPES_FLOAT & ~TYPE_SET(TYPE_FLOAT64) };
 // input that comes as a view alone is left for op_view, whose stored_type tells what it holds.
 Status run_in_float32(OpCall *call, Status (*run)(OpCall *call));
 
-// NULL when the input is omitted.
+// nullptr when the input is omitted.
 static inline const float *input_floats(const OpCall *call, int index) {
     const Tensor *input = op_input(call, index);
-    return input ? input->data : NULL;
+    return input ? input->data : nullptr;
 }
 
 // Checks that an input, unless omitted, is a float vector of that length.
 Status require_float_vector(const Tensor *tensor, Dim length, const char *role);
 
 // The elements of a float32 tensor broadcast to a shape: in place if that repeats none, otherwise
-// in scratch. NULL on failure.
+// in scratch. nullptr on failure.
 const float *broadcast_floats(OpCall *call, const Tensor *tensor, int rank, const Dim *dims);
 
 // The host's scratch, for count * size bytes, which it checks.

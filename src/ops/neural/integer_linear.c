@@ -94,13 +94,13 @@ static Status run(OpCall *call) {
     if (!how->rotation && !op_input(call, INTEGER_SHIFT) && !op_input(call, INTEGER_SCALE))
         TRY(draft_linear(call, form, &drafted));
     if (drafted) return OK;
-    IntegerRight rights[MAX_INTEGER_PROJECTIONS] = {0};
+    IntegerRight rights[MAX_INTEGER_PROJECTIONS] = {};
     for (int i = 0; i < call->output_count; i++) {
         int input = INTEGER_WEIGHT + i * INTEGER_INPUTS_EACH;
         Weight weight = op_view(call, input);
         Matrix matrix = matrix_of(&weight);
         TRY(integer_right_side(call, &matrix, (size_t)weight.dims[0], (size_t)weight.dims[1],
-                               call->constants ? call->constants[input] : NULL, &rights[i]));
+                               call->constants ? call->constants[input] : nullptr, &rights[i]));
     }
     for (Arithmetic arithmetic = ARITHMETIC_INT16; arithmetic < ARITHMETIC_COUNT; arithmetic++)
         TRY(project_with(call, arithmetic, rights));

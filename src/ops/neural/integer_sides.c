@@ -25,7 +25,7 @@ static Status pack(OpCall *call, const Matrix *matrix, Constant *constant, Integ
 Status integer_right_side(OpCall *call, const Matrix *matrix, size_t depth, size_t columns,
                           Constant *constant, IntegerRight *right) {
     right->shape = integer_shape(kernels(), matrix->type, depth, columns);
-    right->packed = constant ? constant_copy(constant, LAYOUT_INTEGER_PANELS) : NULL;
+    right->packed = constant ? constant_copy(constant, LAYOUT_INTEGER_PANELS) : nullptr;
     if (!right->packed) TRY(pack(call, matrix, constant, right));
     right->shape.arithmetic = integer_packed_arithmetic(right->packed);
     return OK;
@@ -37,7 +37,7 @@ Status column_zeros(OpCall *call, DataType type, const Tensor *zero, size_t colu
     size_t count = zero ? tensor_count(zero) : 0;
     bool any = count == 0 && offset != 0;
     for (size_t j = 0; j < count; j++) any |= byte_at(zero->data, type, j) != offset;
-    *zeros = NULL;
+    *zeros = nullptr;
     if (!any) return OK;
     uint32_t *spread = op_scratch(call, columns, sizeof *spread);
     TRY_ALLOC(*zeros = spread);

@@ -12,7 +12,7 @@ Status require_zero_point(const Tensor *zero, const Tensor *operand, Dim length)
 typedef struct {
     IntegerShape shape;
     const float *packed;
-    float *room; // scratch that it was packed into, for the next of its size; starts as NULL
+    float *room; // scratch that it was packed into, for the next of its size; starts as nullptr
 } IntegerRight;
 
 // Packs a [depth, columns] matrix as a copy of `constant`, unless that has one. Without a constant
@@ -20,6 +20,6 @@ typedef struct {
 Status integer_right_side(OpCall *call, const Matrix *matrix, size_t depth, size_t columns,
                           Constant *constant, IntegerRight *right);
 
-// Settlement.zeros for a matrix of bytes. `zero` may be NULL.
+// Settlement.zeros for a matrix of bytes. `zero` may be nullptr.
 Status column_zeros(OpCall *call, DataType type, const Tensor *zero, size_t columns,
                     const uint32_t **zeros);

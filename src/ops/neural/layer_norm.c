@@ -82,8 +82,8 @@ static Status normalize(OpCall *call) {
     Job job = {.norm = call->params,
                .x = x->data,
                .y = call->outputs[0].data,
-               .means = op_wants(call, 1) ? call->outputs[1].data : NULL,
-               .inverse_deviations = op_wants(call, 2) ? call->outputs[2].data : NULL};
+               .means = op_wants(call, 1) ? call->outputs[1].data : nullptr,
+               .inverse_deviations = op_wants(call, 2) ? call->outputs[2].data : nullptr};
     int axis;
     TRY(normalize_axis(job.norm->axis, x->rank, &axis));
     job.width = dims_product(x->dims, axis, x->rank);

@@ -129,7 +129,7 @@ static Status gemm_shape(OpCall *call) {
     return c ? require_broadcasts_to(c, &call->outputs[0], "the bias") : OK;
 }
 
-// NULL on failure.
+// nullptr on failure.
 static const float *scaled(OpCall *call, const float *values, size_t count, float factor) {
     if (!values || factor == 1) return values;
     float *copy = op_scratch(call, count, sizeof *copy);

@@ -18,7 +18,7 @@ static Status run(OpCall *call) {
     const Tensor *a = call->inputs[LEFT], *zero = op_input(call, LEFT_ZERO), *y = &call->outputs[0];
     MatMulSizes sizes = matmul_sizes(a, call->inputs[RIGHT], y);
     Weight bytes = weight_dense(a->type, a->rank, a->dims, a->data), right = op_view(call, RIGHT);
-    Constant *constant = call->constants && right.rank == 2 ? call->constants[RIGHT] : NULL;
+    Constant *constant = call->constants && right.rank == 2 ? call->constants[RIGHT] : nullptr;
     IntegerRows rows = {.rows = sizes.rows, .type = a->type};
     if (zero) rows.zeros = zero->data, rows.zero_count = tensor_count(zero);
     const uint32_t *zeros;
@@ -28,7 +28,7 @@ static Status run(OpCall *call) {
     float *scratch = op_scratch(call, integer_left_scratch_count(&widest, sizes.rows, call->team),
                                 sizeof *scratch);
     TRY_ALLOC(scratch);
-    IntegerRight side = {0};
+    IntegerRight side = {};
     for (size_t batch = 0; batch < sizes.batches; batch++) {
         Matrix matrix = batch_matrix(&sizes, &right, batch);
         TRY(integer_right_side(call, &matrix, sizes.depth, sizes.columns, constant, &side));
@@ -39,7 +39,7 @@ static Status run(OpCall *call) {
         product.epilogue.integers.zeros = zeros;
         product.epilogue.integers.stays_integer = true;
         Products job = {&product, 1, sizes.rows, integer_steps(&side.shape), side.shape.arithmetic};
-        products_run(kernels(), call->team, &job, NULL);
+        products_run(kernels(), call->team, &job, nullptr);
     }
     return OK;
 }

@@ -55,7 +55,7 @@ typedef struct {
     size_t channels;
     const float *x;
     float *y;
-    int64_t *indices; // may be NULL
+    int64_t *indices; // may be nullptr
 } Job;
 
 static double divisor(const Job *job, const TapWalk *walk) {
@@ -103,7 +103,7 @@ enum { CHANNELS_AT_ONCE = 64 };
 
 // Sums are kept in double precision, a few channels at a time.
 static void average_channels(const Job *job, size_t pixel, size_t first) {
-    double sums[CHANNELS_AT_ONCE] = {0};
+    double sums[CHANNELS_AT_ONCE] = {};
     size_t dilation = (size_t)job->window.axes[2].dilation;
     size_t count = MIN(CHANNELS_AT_ONCE, job->channels - first);
     TapWalk walk = tap_walk(&job->window, pixel);
@@ -144,7 +144,7 @@ static Status pool(OpCall *call) {
     Job job = {.pooling = call->params,
                .x = input_floats(call, 0),
                .y = call->outputs[0].data,
-               .indices = op_wants(call, 1) ? call->outputs[1].data : NULL};
+               .indices = op_wants(call, 1) ? call->outputs[1].data : nullptr};
     Tensor y;
     TRY(describe(call, &y, &job.window));
     job.channels = job.pooling->sliding.channels_last ? (size_t)y.dims[y.rank - 1] : 1;

@@ -66,7 +66,7 @@ Status sliding_describe(const Sliding *sliding, const Tensor *x, const Dim *taps
     TRY(require_length(sliding->strides, count));
     TRY(require_length(sliding->dilations, count));
     TRY(require_length(sliding->pads, 2 * count));
-    const Attribute *pads = sliding->auto_pad == PAD_AS_GIVEN ? sliding->pads : NULL;
+    const Attribute *pads = sliding->auto_pad == PAD_AS_GIVEN ? sliding->pads : nullptr;
     tensor_describe(y, x->type, x->rank, x->dims);
     *window = (Window){.input_pixels = 1, .output_pixels = 1, .taps = 1};
     for (int i = count - WINDOW_AXES, slot = 0; i < count; i++, slot++) {

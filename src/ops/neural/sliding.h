@@ -7,7 +7,7 @@
 typedef enum { PAD_AS_GIVEN, PAD_SAME_UPPER, PAD_SAME_LOWER, PAD_NOTHING } AutoPad;
 
 typedef struct {
-    const Attribute *kernel_shape, *strides, *dilations, *pads; // each may be NULL
+    const Attribute *kernel_shape, *strides, *dilations, *pads; // each may be nullptr
     AutoPad auto_pad;
     bool ceil_mode;
     bool channels_last; // as the machine operators have their images

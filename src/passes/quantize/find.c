@@ -24,7 +24,7 @@ static bool swaps_two_axes(const Node *transpose) {
 static const Weight *stored_weight(const Value *value) {
     const Attribute *given = node_is(value->producer, "Constant")
                                  ? node_attribute(value->producer, "value", ATTRIBUTE_TENSOR)
-                                 : NULL;
+                                 : nullptr;
     return given ? given->tensor : value_constant(value);
 }
 
@@ -110,7 +110,7 @@ static Value *beside_vector(const Node *node, const char *op_type, size_t length
     for (int i = 0; i < 2 && node_is(node, op_type); i++)
         if (read_constant_vector(node_input(node, i), length, vector))
             return node_input(node, 1 - i);
-    return NULL;
+    return nullptr;
 }
 
 // Steps back over the nodes that pick or regroup rows, or multiply them all by `*factor`.
@@ -129,7 +129,7 @@ static const Node *origin_of_rows(const Value *rows, float *factor) {
         }
         rows = node_input(node, 0);
     }
-    return NULL;
+    return nullptr;
 }
 
 Status find_normalization(Value *input, Arena *arena, Basis *basis) {
@@ -145,12 +145,12 @@ Status find_normalization(Value *input, Arena *arena, Basis *basis) {
         has_bias = read_constant_vector(node_input(node, 2), depth, bias);
     } else {
         const Value *scaled = beside_vector(node, "Add", depth, bias);
-        has_bias = scaled != NULL;
-        has_gain = beside_vector(scaled ? scaled->producer : node, "Mul", depth, gain) != NULL;
+        has_bias = scaled != nullptr;
+        has_gain = beside_vector(scaled ? scaled->producer : node, "Mul", depth, gain) != nullptr;
     }
     if (!has_gain) return OK;
     for (size_t k = 0; k < depth; k++) gain[k] = fabsf(gain[k]), bias[k] *= factor;
     basis->spread = gain;
-    basis->shift = has_bias ? bias : NULL;
+    basis->shift = has_bias ? bias : nullptr;
     return OK;
 }

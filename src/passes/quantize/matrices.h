@@ -8,9 +8,9 @@
 typedef struct {
     size_t depth;
     size_t block;                // of the rotation; 0 if none divides the depth
-    const float *shift, *spread; // of the input's channels; each may be NULL
+    const float *shift, *spread; // of the input's channels; each may be nullptr
     float *energy;               // the sum of the squared weights that read each channel
-    float *scale;                // what the input is multiplied by; NULL without a spread
+    float *scale;                // what the input is multiplied by; nullptr without a spread
     Value *shift_value, *scale_value;
     // The last input that was brought into this basis, and where.
     const Value *input;
@@ -23,11 +23,11 @@ typedef struct {
     Weight view;   // float32 [depth, width], as a product reads it
     size_t products, lookups;
 
-    Basis *basis;     // NULL while it stays float
+    Basis *basis;     // nullptr while it stays float
     int8_t *integers; // [depth, width], or [width, depth] if there are lookups
     float *steps;     // the worth of 1: [width, steps_per_output]
-    float *mean_row;  // taken out of a table that no product reads; otherwise NULL
-    float *offsets;   // for each output, the product with the shift; NULL without one
+    float *mean_row;  // taken out of a table that no product reads; otherwise nullptr
+    float *offsets;   // for each output, the product with the shift; nullptr without one
     Value *integer_value, *step_vector, *step_rows, *mean_value;
 } Matrix;
 

@@ -27,7 +27,7 @@ static void add_strip_energy(void *context, size_t task, int thread) {
     const Matrix *matrix = context;
     Weight by_output = weight_transposed(matrix->view);
     size_t first = task * LANES, width = matrix_width(matrix);
-    float tile[LANES][LANES], sums[LANES] = {0};
+    float tile[LANES][LANES], sums[LANES] = {};
     for (size_t row = 0; row < width; row += LANES) {
         size_t rows = MIN(LANES, width - row);
         read_strip(&by_output, row, rows, first, tile);
@@ -107,7 +107,7 @@ typedef struct {
 
 static void multiply_by_shift(const Basis *basis, float (*strip)[LANES], float *offsets,
                               size_t columns) {
-    double sums[LANES] = {0};
+    double sums[LANES] = {};
     for (size_t k = 0; k < basis->depth; k++)
         for (size_t j = 0; j < LANES; j++) sums[j] += (double)basis->shift[k] * strip[k][j];
     for (size_t j = 0; j < columns; j++) offsets[j] = (float)sums[j];
@@ -136,7 +136,7 @@ static void change_basis(const Basis *basis, float (*strip)[LANES]) {
 
 // A column that is not finite gets a step that is not, and then this returns false.
 static bool choose_steps(float (*strip)[LANES], size_t depth, float steps[LANES]) {
-    float largest[LANES] = {0}, poison[LANES] = {0};
+    float largest[LANES] = {}, poison[LANES] = {};
     for (size_t k = 0; k < depth; k++) {
         for (size_t j = 0; j < LANES; j++) {
             largest[j] = MAX(fabsf(strip[k][j]), largest[j]);
@@ -172,7 +172,7 @@ static void narrow_strip(void *context, size_t task, int thread) {
     const Matrix *matrix = job->matrix;
     size_t depth = matrix_depth(matrix), parts = steps_per_output(matrix), rows = depth / parts;
     size_t first = task * LANES, columns = MIN(LANES, matrix_width(matrix) - first);
-    float(*strip)[LANES] = job->strips + (size_t)thread * depth, steps[LANES];
+    float (*strip)[LANES] = job->strips + (size_t)thread * depth, steps[LANES];
     read_strip(&matrix->view, 0, depth, first, strip);
     if (matrix->offsets) multiply_by_shift(matrix->basis, strip, matrix->offsets + first, columns);
     for (size_t k = 0; matrix->mean_row && k < depth; k++)

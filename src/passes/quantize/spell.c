@@ -30,10 +30,10 @@ static float *new_floats(Speller *speller, size_t count) {
 // Makes *value on first use, from a copy of the numbers.
 static Value *shared_floats(Speller *speller, Value **value, IntList dims, const float *numbers) {
     size_t count = dims_product(dims.items, 0, (int)dims.count);
-    float *copy = *value ? NULL : new_floats(speller, count);
+    float *copy = *value ? nullptr : new_floats(speller, count);
     if (copy) {
         memcpy(copy, numbers, count * sizeof *copy);
-        *value = shared_weight(speller, NULL, TYPE_FLOAT32, dims, copy);
+        *value = shared_weight(speller, nullptr, TYPE_FLOAT32, dims, copy);
     }
     return *value;
 }
@@ -42,15 +42,15 @@ static Value *shared_floats(Speller *speller, Value **value, IntList dims, const
 
 static Value *rotation_matrix(Speller *speller, size_t block) {
     Value **matrix = &speller->rotations[block / ROTATION_BLOCK];
-    float *entries = *matrix ? NULL : new_floats(speller, block * block);
+    float *entries = *matrix ? nullptr : new_floats(speller, block * block);
     if (!entries) return *matrix;
     for (size_t i = 0; i < block * block; i++)
         entries[i] = rotation_entry(block, i / block, i % block);
     return *matrix =
-               shared_weight(speller, NULL, TYPE_FLOAT32, INTS((Dim)block, (Dim)block), entries);
+               shared_weight(speller, nullptr, TYPE_FLOAT32, INTS((Dim)block, (Dim)block), entries);
 }
 
-// `steps` has a number for each block, to multiply it by first; it may be NULL.
+// `steps` has a number for each block, to multiply it by first; it may be nullptr.
 static Value *rotate(Speller *speller, const Basis *basis, Value *x, Value *steps) {
     if (!basis->block) return x;
     Builder *b = &speller->builder;
@@ -59,7 +59,7 @@ static Value *rotate(Speller *speller, const Basis *basis, Value *x, Value *step
     if (steps)
         blocks = apply(b, "Mul", blocks, apply(b, "Reshape", steps, emit_ints(b, INTS(-1, 1))));
     Value *rotated = apply(b, "MatMul", blocks, matrix);
-    return apply(b, "Reshape", rotated, apply(b, "Shape", x, NULL));
+    return apply(b, "Reshape", rotated, apply(b, "Shape", x, nullptr));
 }
 
 static Value *rescale(Speller *speller, Basis *basis, Value *x) {
@@ -79,7 +79,7 @@ static Value *into_basis(Speller *speller, Basis *basis, Value *x) {
             b, "Sub", x,
             shared_floats(speller, &basis->shift_value, INTS((Dim)basis->depth), basis->shift));
     x = rescale(speller, basis, x);
-    return basis->turned = rotate(speller, basis, x, NULL);
+    return basis->turned = rotate(speller, basis, x, nullptr);
 }
 
 // ---- The weights
@@ -117,13 +117,14 @@ static Value *widen(Speller *speller, Matrix *matrix) {
 
 // ---- The readers
 
-// A constant bias with the matrix's offsets added; NULL if `bias` is given but is no such vector.
+// A constant bias with the matrix's offsets added; nullptr if `bias` is given but is no such
+// vector.
 static Value *offset_bias(Speller *speller, const Matrix *matrix, Value *bias) {
     size_t width = matrix_width(matrix);
     float *sums = new_floats(speller, width);
-    if (!sums || (bias && !read_constant_vector(bias, width, sums))) return NULL;
+    if (!sums || (bias && !read_constant_vector(bias, width, sums))) return nullptr;
     for (size_t i = 0; i < width; i++) sums[i] += matrix->offsets[i];
-    return shared_weight(speller, NULL, TYPE_FLOAT32, INTS((Dim)width), sums);
+    return shared_weight(speller, nullptr, TYPE_FLOAT32, INTS((Dim)width), sums);
 }
 
 // Whether the offsets went into the bias of an Add that follows the product.
@@ -131,19 +132,21 @@ static bool offset_next_bias(Speller *speller, const Matrix *matrix, const Value
     Node *add = value_sole_reader(product);
     if (!node_is(add, "Add")) return false;
     int other = node_input(add, 0) == product;
-    Value *bias = node_input(add, other) ? offset_bias(speller, matrix, add->inputs[other]) : NULL;
+    Value *bias =
+        node_input(add, other) ? offset_bias(speller, matrix, add->inputs[other]) : nullptr;
     if (bias) builder_fail(&speller->builder, node_set_input(add, other, bias));
-    return bias != NULL;
+    return bias != nullptr;
 }
 
-// The bias that the new product itself must add; may be NULL.
+// The bias that the new product itself must add; may be nullptr.
 static Value *own_bias(Speller *speller, Reader reader) {
     Value *given = node_input(reader.node, 2);
     const Matrix *matrix = reader.matrix;
     if (!matrix->offsets) return given;
-    if (!given && offset_next_bias(speller, matrix, reader.node->outputs[0])) return NULL;
+    if (!given && offset_next_bias(speller, matrix, reader.node->outputs[0])) return nullptr;
     Value *bias = offset_bias(speller, matrix, given);
-    return bias ? bias : apply(&speller->builder, "Add", given, offset_bias(speller, matrix, NULL));
+    return bias ? bias
+                : apply(&speller->builder, "Add", given, offset_bias(speller, matrix, nullptr));
 }
 
 // Only Gemm reads a table's layout, and it takes nothing but a matrix of rows.
@@ -156,7 +159,7 @@ static Value *multiply_by_table(Speller *speller, Reader reader, Value *bias) {
     Value *inputs[] = {rows, widen(speller, reader.matrix), bias};
     Value *y = emit(b, "Gemm", (ValueList){inputs, bias ? 3 : 2}, ATTRS(INT_ATTR("transB", 1)));
     if (is_flat) return y;
-    Value *leading = slice_axis(b, apply(b, "Shape", x, NULL), 0, 0, -1);
+    Value *leading = slice_axis(b, apply(b, "Shape", x, nullptr), 0, 0, -1);
     Value *width = emit_ints(b, INTS((Dim)matrix_width(reader.matrix)));
     return apply(b, "Reshape", y, join(b, VALUES(leading, width), 0));
 }
@@ -178,7 +181,7 @@ static Value *spell_lookup(Speller *speller, Reader reader) {
     Value *steps = apply(b, "Gather", steps_of(speller, table, true), ids);
     bool has_blocks = steps_per_output(table) > 1;
     if (!has_blocks) rows = apply(b, "Mul", rows, steps);
-    rows = rotate(speller, table->basis, rows, has_blocks ? steps : NULL);
+    rows = rotate(speller, table->basis, rows, has_blocks ? steps : nullptr);
     if (!table->mean_row) return rescale(speller, table->basis, rows);
     IntList dims = INTS((Dim)matrix_depth(table));
     return apply(b, "Add", rows, shared_floats(speller, &table->mean_value, dims, table->mean_row));

@@ -36,7 +36,7 @@ static Value *without_scaling(Value *value, double *scale) {
     for (int i = 0; i < MAX_SCALE_STEPS && match_shared(SCALED, value, &match); i++) {
         float number = 1;
         Value *factor = match.values[FACTOR];
-        value_scalar(factor ? factor : match.values[DIVISOR], NULL, &number);
+        value_scalar(factor ? factor : match.values[DIVISOR], nullptr, &number);
         *scale = factor ? *scale * number : *scale / number;
         value = match.values[X];
     }
@@ -51,7 +51,7 @@ static bool masks_operand(const Node *node, int index) {
     float fill;
     if (node_is(node, "Add")) return index < 2;
     return node_is(node, "Where") && index > 0 &&
-           value_scalar(node_input(node, 3 - index), NULL, &fill) && fill <= ABSORBING_SCORE;
+           value_scalar(node_input(node, 3 - index), nullptr, &fill) && fill <= ABSORBING_SCORE;
 }
 
 static bool find_scores(Value *value, const Graph *graph, Scores *scores) {
@@ -117,7 +117,7 @@ static bool operands_fit(const Value *query, const Value *turned_key, const Valu
 
 // The same steps, applied to zero in place of the scores.
 static Value *emit_mask(Builder *b, const Sweep *sweep, const Scores *scores, const Dim shape[4]) {
-    Value *mask = NULL;
+    Value *mask = nullptr;
     for (int i = scores->step_count - 1; i >= 0; i--) {
         MaskStep step = scores->steps[i];
         Value *operand = without_expand(sweep, mask_of(step), shape);
@@ -135,7 +135,7 @@ static Value *emit_mask(Builder *b, const Sweep *sweep, const Scores *scores, co
 Status raise_attention(Sweep *sweep, Node *node) {
     static const int64_t SWAP[] = {0, 1, 3, 2};
     Match match;
-    Scores scores = {0};
+    Scores scores = {};
     if (!fact_is_float(node_output(node, 0), 4) ||
         !match_pattern(WEIGHTED_VALUES, node->outputs[0], &match) ||
         !find_scores(match.values[SCORES], node->graph, &scores))
@@ -146,7 +146,7 @@ Status raise_attention(Sweep *sweep, Node *node) {
     if ((axis != -1 && axis != 3) || !fact_is_float(query, 4) || !fact_is_float(turned, 4) ||
         !fact_is_float(value, 4) || !operands_fit(query, turned, value))
         return OK;
-    Value *key = NULL;
+    Value *key = nullptr;
     if (transposes_as(turned->producer, 4, SWAP))
         key = without_scaling(turned->producer->inputs[0], &scores.scale);
     const Dim shape[] = {fact_dim(query, 0), fact_dim(query, 1), fact_dim(query, 2),

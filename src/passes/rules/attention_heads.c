@@ -91,7 +91,7 @@ Status merge_heads_at_reshape(Sweep *sweep, Node *node) {
     Unsplit found;
     if (!fact_is_float(merged, 3) || !find_heads(merged, fact_dim(merged, 2), &found)) return OK;
     TRY(emit_unsplit(sweep, &found, &merged));
-    return sweep_replace(sweep, node, NULL, VALUES(merged));
+    return sweep_replace(sweep, node, nullptr, VALUES(merged));
 }
 
 // Where the Reshapes leave the number of heads open, the weights that follow settle it.

@@ -28,7 +28,7 @@ static Status move_contents(Graph *branch, Node *before) {
     *(before->previous ? &before->previous->next : &graph->first) = branch->first;
     branch->last->next = before;
     before->previous = branch->last;
-    branch->first = branch->last = NULL;
+    branch->first = branch->last = nullptr;
     return OK;
 }
 

@@ -80,7 +80,7 @@ Status sink_expand(Sweep *sweep, Node *node) {
     if (node->input_count > MAX_OPERANDS || node->output_count != 1 || !node->outputs[0] ||
         node->outputs[0]->fact.rank == RANK_UNKNOWN)
         return OK;
-    Value *operands[MAX_OPERANDS], *target = NULL;
+    Value *operands[MAX_OPERANDS], *target = nullptr;
     for (int i = 0; i < node->input_count; i++) {
         const Weight *constant = value_constant(operands[i] = node->inputs[i]);
         if (!operands[i] || (constant && weight_count(constant) == 1)) continue;
@@ -91,7 +91,7 @@ Status sink_expand(Sweep *sweep, Node *node) {
         operands[i] = expand->inputs[0];
         target = expand->inputs[1];
     }
-    const Operator *op = target ? operator_find(node) : NULL;
+    const Operator *op = target ? operator_find(node) : nullptr;
     if (!op || !(op->flags & OP_ELEMENTWISE) || !node_is_deterministic(node)) return OK;
     Builder b = builder_before(node);
     Node *small = emit_like(&b, node, (ValueList){operands, (size_t)node->input_count}, 1);

@@ -79,7 +79,7 @@ Status merge_equal(Sweep *sweep, Node *node) {
     Span key = buffer_span(&sweep->key);
     const Node *earlier = map_get(&sweep->computations, key);
     if (can_stand_in(earlier, node))
-        return sweep_replace(sweep, node, NULL,
+        return sweep_replace(sweep, node, nullptr,
                              (ValueList){earlier->outputs, (size_t)earlier->output_count});
     TRY_ALLOC(key.data = arena_copy(&sweep->arena, key.data, key.size));
     return map_put(&sweep->computations, key, node);

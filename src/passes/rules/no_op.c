@@ -31,13 +31,13 @@ Status drop_no_op(Sweep *sweep, Node *node) {
     if (!node_input(node, 0) || !node_output(node, 0)) return OK;
     for (int i = 1; i < node->output_count; i++)
         if (node->outputs[i] && !value_is_unused(node->outputs[i])) return OK;
-    if (copies_its_input(node)) return sweep_replace(sweep, node, NULL, VALUES(node->inputs[0]));
+    if (copies_its_input(node)) return sweep_replace(sweep, node, nullptr, VALUES(node->inputs[0]));
 
     const Node *view = node;
     for (int i = 0; i < MAX_VIEW_CHAIN && is_view(view) && node_input(view, 0); i++) {
         Value *source = view->inputs[0];
         if (tensor_same_shape(&source->fact, &node->outputs[0]->fact))
-            return sweep_replace(sweep, node, NULL, VALUES(source));
+            return sweep_replace(sweep, node, nullptr, VALUES(source));
         view = source->producer;
     }
     return OK;

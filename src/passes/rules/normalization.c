@@ -18,7 +18,7 @@ static bool averages_last_axis(const Node *mean, int rank) {
     if (!node_int(mean, "keepdims", 1)) return false;
     const Attribute *listed = node_attribute(mean, "axes", ATTRIBUTE_INTS);
     const Tensor *given = node_input(mean, 1) ? &mean->inputs[1]->fact : &UNKNOWN_FACT;
-    const int64_t *axis = NULL;
+    const int64_t *axis = nullptr;
     if (mean->opset < 18 && listed && listed->count == 1) axis = listed->integers;
     if (mean->opset >= 18 && fact_is_exact(given) && tensor_count(given) == 1) axis = given->data;
     return axis && (*axis == -1 || *axis == rank - 1);
@@ -37,7 +37,7 @@ Status raise_normalization(Sweep *sweep, Node *node) {
     if (x->fact.type != TYPE_FLOAT32 || !is_per_channel(gain, x) ||
         !averages_last_axis(match.values[VARIANCE]->producer, x->fact.rank) ||
         (mean && !averages_last_axis(mean->producer, x->fact.rank)) ||
-        !value_scalar(match.values[EPSILON], NULL, &epsilon))
+        !value_scalar(match.values[EPSILON], nullptr, &epsilon))
         return OK;
     Builder b = builder_before(node);
     Value *result = emit(&b, mean ? "LayerNormalization" : "RMSNormalization", VALUES(x, gain),

@@ -4,7 +4,7 @@
 
 static const Symbol *readable(const Sweep *sweep, const Node *node, Dim dim) {
     const Symbol *symbol = symbol_of(&sweep->symbols, dim);
-    return symbol && value_is_visible(symbol->origin, node->graph) ? symbol : NULL;
+    return symbol && value_is_visible(symbol->origin, node->graph) ? symbol : nullptr;
 }
 
 static bool is_term(const Sweep *sweep, const Node *node, Dim dim) {
@@ -15,8 +15,8 @@ static bool is_term(const Sweep *sweep, const Node *node, Dim dim) {
 // The length of a cache is taken from its parts, so that Attention can take over the Concat.
 static const Symbol *readable_sum(const Sweep *sweep, const Node *node, Dim dim) {
     const Symbol *sum = symbol_of(&sweep->symbols, dim);
-    if (!sum || sum->kind != SYMBOL_SUM) return NULL;
-    return is_term(sweep, node, sum->left) && is_term(sweep, node, sum->right) ? sum : NULL;
+    if (!sum || sum->kind != SYMBOL_SUM) return nullptr;
+    return is_term(sweep, node, sum->left) && is_term(sweep, node, sum->right) ? sum : nullptr;
 }
 
 static Value *emit_size(Builder *b, const Sweep *sweep, Dim dim) {

@@ -48,18 +48,18 @@ static sard_status absorb_results(JobRun *run, sard_status status, sard_results 
     return absorb_results(run, task(run->session, __VA_ARGS__, &results), &results)
 
 static sard_status classify(JobRun *run) {
-    TASK(sard_classify, TEXTS, PAIRS, 2, NULL);
+    TASK(sard_classify, TEXTS, PAIRS, 2, nullptr);
 }
 
 // Enough texts that each of a session's threads takes batches of its own.
 static sard_status classify_many(JobRun *run) {
     sard_text texts[96];
     for (size_t i = 0; i < COUNT_OF(texts); i++) texts[i] = (sard_text){TEXTS[1].data, 15 + i % 15};
-    TASK(sard_classify, texts, NULL, COUNT_OF(texts), NULL);
+    TASK(sard_classify, texts, nullptr, COUNT_OF(texts), nullptr);
 }
 
 static sard_status embed(JobRun *run) {
-    TASK(sard_embed, TEXTS, 2, NULL);
+    TASK(sard_embed, TEXTS, 2, nullptr);
 }
 
 static sard_status rerank(JobRun *run) {
@@ -67,15 +67,15 @@ static sard_status rerank(JobRun *run) {
 }
 
 static sard_status tag(JobRun *run) {
-    TASK(sard_tag, TEXTS, 2, NULL);
+    TASK(sard_tag, TEXTS, 2, nullptr);
 }
 
 static sard_status answer(JobRun *run) {
-    TASK(sard_answer, TEXTS, PAIRS, 2, NULL);
+    TASK(sard_answer, TEXTS, PAIRS, 2, nullptr);
 }
 
 static sard_status fill(JobRun *run) {
-    TASK(sard_fill, (&(sard_text)TEXT("the <mask> is <mask>")), 1, NULL);
+    TASK(sard_fill, (&(sard_text)TEXT("the <mask> is <mask>")), 1, nullptr);
 }
 
 // Enough text that the session's threads share it.
@@ -83,7 +83,7 @@ static sard_status tokenize(JobRun *run) {
     char words[9000];
     for (size_t i = 0; i < sizeof words; i++) words[i] = "so bad, "[i % 8];
     sard_text texts[] = {{words, sizeof words}, TEXTS[1], {words + 3, sizeof words - 3}};
-    TASK(sard_tokenize, texts, NULL, 3, NULL);
+    TASK(sard_tokenize, texts, nullptr, 3, nullptr);
 }
 
 static sard_status generate(JobRun *run) {
@@ -103,7 +103,7 @@ static sard_status run_tensors(JobRun *run) {
                                   {"attention_mask", SARD_INT64, 2, shape, mask}};
     const sard_tensor *outputs;
     size_t count;
-    sard_status status = sard_run(run->session, inputs, 2, NULL, &outputs, &count);
+    sard_status status = sard_run(run->session, inputs, 2, nullptr, &outputs, &count);
     if (status == SARD_OK) absorb(run, outputs[0].data, 6 * sizeof(float));
     return status;
 }
@@ -162,9 +162,9 @@ static sard_status save(JobRun *run) {
 static sard_status reopen(JobRun *run) {
     void *data;
     size_t size;
-    sard_model *model = NULL;
+    sard_model *model = nullptr;
     sard_status status = sard_model_save_bytes(run->model, &data, &size);
-    if (status == SARD_OK) status = sard_model_open_bytes(data, size, NULL, &model);
+    if (status == SARD_OK) status = sard_model_open_bytes(data, size, nullptr, &model);
     if (status == SARD_OK) absorb(run, data, size);
     sard_model_free(model);
     sard_bytes_free(data);
@@ -182,9 +182,9 @@ static sard_status load_arrays(JobRun *run) {
 // Any file of lines will do.
 static sard_status write_lengths(JobRun *run) {
     sard_reader *reader;
-    sard_file *file = NULL;
+    sard_file *file = nullptr;
     const sard_batch *batch;
-    sard_status status = sard_reader_open(FORMATS "safetensors/config.json", NULL, 0, &reader);
+    sard_status status = sard_reader_open(FORMATS "safetensors/config.json", nullptr, 0, &reader);
     if (status == SARD_OK) status = sard_file_create_matrix(run->output, 1, &file);
     while (status == SARD_OK && (status = sard_reader_next(reader, &batch)) == SARD_OK &&
            batch->count)
@@ -269,7 +269,7 @@ const char *prepare_models(Arena *arena) {
     return folder;
 }
 
-static _Thread_local struct {
+static thread_local struct {
     size_t root_length;
     bool hidden;
     uint64_t digest;
@@ -278,9 +278,9 @@ static _Thread_local struct {
 static int absorb_entry(const char *path, const struct stat *info, int kind, struct FTW *place) {
     (void)info, (void)place;
     const char *name = path + walk.root_length;
-    bool is_hidden = strstr(name, "/.") != NULL;
+    bool is_hidden = strstr(name, "/.") != nullptr;
     if (is_hidden ? !walk.hidden : kind == FTW_D) return 0;
-    SCOPED_ARENA Arena arena = {0};
+    SCOPED_ARENA Arena arena = {};
     Span contents = span_of("");
     if (kind != FTW_D && file_map(&arena, path, &contents) != OK) return -1;
     walk.digest += hash_bytes(contents.data, contents.size, hash_bytes(name, strlen(name), 0));

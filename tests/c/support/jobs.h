@@ -21,8 +21,8 @@ struct Job {
     sard_status (*act)(JobRun *run);
     const char *precision;
     const char *weights; // a file to take them from instead
-    const char *beams;   // for generating; NULL samples with a seed
-    const char *output;  // NULL unless it writes
+    const char *beams;   // for generating; nullptr samples with a seed
+    const char *output;  // nullptr unless it writes
     int threads;         // more than one for a job that is large enough to be shared
     bool external_data, search, text;
 };

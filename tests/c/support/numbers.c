@@ -19,7 +19,7 @@ void *guarded_bytes(Arena *arena, size_t size) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE), usable = round_up(size, page);
     Pages pages = {.size = usable + page};
     pages.start =
-        mmap(NULL, pages.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, pages.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_true(pages.start != MAP_FAILED);
     assert_ok(arena_defer(arena, unmap_pages, arena_copy(arena, &pages, sizeof pages)));
     assert_int_equal(mprotect(pages.start + usable, page, PROT_NONE), 0);
@@ -64,14 +64,14 @@ double reference_epilogue(const Epilogue *e, double sum, size_t row, size_t colu
 }
 
 int run_on_every_table(struct CMUnitTest *tests, size_t count) {
-    const Kernels *only = getenv("SARD_ISA") ? kernels() : NULL;
+    const Kernels *only = getenv("SARD_ISA") ? kernels() : nullptr;
     int failures = kernels_check() != OK;
     const Kernels *table;
     for (size_t index = 0; (table = kernels_available(index)); index++) {
         if (only && table != only) continue;
         for (size_t i = 0; i < count; i++) tests[i].initial_state = (void *)table;
         print_message("Instruction set: %s\n", table->name);
-        failures += _cmocka_run_group_tests(table->name, tests, count, NULL, NULL);
+        failures += _cmocka_run_group_tests(table->name, tests, count, nullptr, nullptr);
     }
     return failures != 0;
 }

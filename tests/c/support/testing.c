@@ -42,7 +42,7 @@ const char *temporary_folder(Arena *arena) {
 }
 
 void write_whole_file(const char *path, Span contents) {
-    SCOPED_OUTPUT OutputFile file = {0};
+    SCOPED_OUTPUT OutputFile file = {};
     assert_ok(output_open(&file, path));
     assert_ok(sink_write(output_sink(&file), contents.data, contents.size));
     assert_ok(output_commit(&file));

@@ -11,7 +11,7 @@
 
 #include "base/arena.h"
 
-#define assert_ok(call) check_status((Status)(call), OK, NULL, #call, __FILE__, __LINE__)
+#define assert_ok(call) check_status((Status)(call), OK, nullptr, #call, __FILE__, __LINE__)
 // The call fails with that status, and its message holds `words`.
 #define assert_fails(call, status, words)                                                          \
     check_status((Status)(call), (Status)(status), words, #call, __FILE__, __LINE__)
@@ -19,7 +19,7 @@ void check_status(Status actual, Status expected, const char *words, const char 
                   const char *file, int line);
 
 // A test without set-up: TEST(name) { ... }, listed as cmocka_unit_test(name).
-#define TEST(name) static void name(__attribute__((unused)) void **state)
+#define TEST(name) static void name([[maybe_unused]] void **state)
 
 // A seeded sequence: 32 random bits, and a number in [-1, 1).
 uint32_t random_bits(uint64_t *seed);
@@ -31,6 +31,6 @@ void remove_tree(void *path);
 // Creates missing folders.
 void write_whole_file(const char *path, Span contents);
 
-// The bytes that are allocated now. The function is NULL without a sanitizer.
+// The bytes that are allocated now. The function is nullptr without a sanitizer.
 size_t allocated_bytes(void) __asm__("__sanitizer_get_current_allocated_bytes")
     __attribute__((weak));

@@ -59,8 +59,8 @@ static void append_wide_weights(Arena *arena, Span file, Buffer *out) {
 void write_wide_checkpoint(const char *fixture, const char *folder) {
     static const char *const names[] = {"config.json", "model.safetensors", "tokenizer.json",
                                         "tokenizer_config.json"};
-    SCOPED_ARENA Arena arena = {0};
-    SCOPED_BUFFER Buffer weights = {0};
+    SCOPED_ARENA Arena arena = {};
+    SCOPED_BUFFER Buffer weights = {};
     Span files[COUNT_OF(names)];
     for (size_t i = 0; i < COUNT_OF(names); i++)
         assert_ok(file_map(&arena, path_join(&arena, fixture, names[i]), &files[i]));
