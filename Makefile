@@ -9,7 +9,7 @@ FUZZING = -DSARD_TESTS=ON -DCMAKE_C_COMPILER=clang-22 \
 	-DSARD_SANITIZE=fuzzer-no-link,address,undefined
 # Only the kernels are optimised for Arm, which saves compile time.
 ARM = -DCMAKE_TOOLCHAIN_FILE=cmake/arm64.cmake -DCMAKE_SYSROOT="$$(scripts/arm-sysroot)" \
-	-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG= --no-warn-unused-cli
+	-DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG= -Wno-unused-cli
 # Other systems keep their packages for Arm elsewhere, and an Arm machine needs no emulator.
 EMULATES_ARM = $(shell grep -qsx ID=debian /etc/os-release && uname -m | grep -x x86_64)
 MAKEFLAGS += --no-print-directory
