@@ -79,11 +79,6 @@ static size_t count_exact_misses(const Tensor *actual, const Tensor *expected) {
     return misses;
 }
 
-static inline double number_at(const Tensor *tensor, size_t index) {
-    return tensor->type == TYPE_FLOAT32 ? ((const float *)tensor->data)[index]
-                                        : real_at(tensor, index);
-}
-
 // Padding is left out of an output that has a row for each token.
 static void add_squares(OutputCheck *check, const Tensor *actual, const Tensor *expected,
                         const Tensor *mask) {
@@ -94,7 +89,7 @@ static void add_squares(OutputCheck *check, const Tensor *actual, const Tensor *
     for (size_t row = 0; row < rows; row++) {
         if (by_token && real_at(mask, row) == 0) continue;
         for (size_t i = row * row_size; i < (row + 1) * row_size; i++) {
-            double got = number_at(actual, i), wanted = number_at(expected, i);
+            double got = real_at(actual, i), wanted = real_at(expected, i);
             if (isfinite(wanted)) check->expected_squares += wanted * wanted;
             if (got == wanted || (isnan(got) && isnan(wanted))) continue;
             double error = isfinite(got - wanted) ? fabs(got - wanted) : INFINITY;

@@ -36,6 +36,11 @@ static inline void *element_at(const Tensor *tensor, size_t index) {
 }
 
 static inline double real_at(const Tensor *tensor, size_t index) {
+    if (tensor->type == TYPE_FLOAT32) {
+        float single;
+        memcpy(&single, (const char *)tensor->data + index * sizeof single, sizeof single);
+        return single;
+    }
     double value;
     convert_numbers(tensor->type, element_at(tensor, index), TYPE_FLOAT64, &value, 1);
     return value;
