@@ -80,20 +80,32 @@ INLINE Vec larger_magnitude(Vec top, Vec x) {
     return (Vec)((larger & bits) | (~larger & (VecInts)top));
 }
 
-INLINE float largest_magnitude(const float *x, size_t count) {
+// How far some numbers reach on each side of zero; NaN counts as furthest.
+typedef struct {
+    float above, below;
+} Reach;
+
+// As signed integers the furthest positive number has the largest bits, and as unsigned ones the
+// furthest negative.
+INLINE Reach reach_of(const float *x, size_t count) {
     typedef int32_t __attribute__((may_alias)) Bits;
     const Bits *bits = (const Bits *)x;
-    int32_t top = 0;
-    size_t quarter = count / (4 * LANES) * LANES; // four at a time shorten the chain of maxima
-    for (size_t i = 0; i < quarter; i++) {
-        int32_t low = MAX(bits[i] & INT32_MAX, bits[quarter + i] & INT32_MAX);
-        int32_t high = MAX(bits[2 * quarter + i] & INT32_MAX, bits[3 * quarter + i] & INT32_MAX);
-        top = MAX(top, MAX(low, high));
+    int32_t above = 0;
+    uint32_t below = SIGN_BIT;
+    size_t half = count / (2 * LANES) * LANES; // two at a time shorten the chains of maxima
+    for (size_t i = 0; i < half; i++) {
+        above = MAX(above, MAX(bits[i], bits[half + i]));
+        below = MAX(below, MAX((uint32_t)bits[i], (uint32_t)bits[half + i]));
     }
-    for (size_t i = 4 * quarter; i < count; i++) top = MAX(top, bits[i] & INT32_MAX);
-    float magnitude;
-    memcpy(&magnitude, &top, sizeof magnitude);
-    return magnitude;
+    for (size_t i = 2 * half; i < count; i++) {
+        above = MAX(above, bits[i]);
+        below = MAX(below, (uint32_t)bits[i]);
+    }
+    below ^= SIGN_BIT;
+    Reach reach;
+    memcpy(&reach.above, &above, sizeof above);
+    memcpy(&reach.below, &below, sizeof below);
+    return reach;
 }
 
 // The level of the largest of some numbers, from the sum of their squares relative to it.
@@ -125,19 +137,22 @@ INLINE uint32_t level_bits(float x) {
 
 static RowScale narrow_row(Arithmetic arithmetic, const float *restrict x, size_t count,
                            float *restrict row) {
-    float top = largest_magnitude(x, count), level = INT8_MAX;
-    bool is_finite = top <= FLT_MAX;
-    top = MAX(top, LEAST_MAGNITUDE);
-    if (arithmetic == ARITHMETIC_INT16)
+    Reach reach = reach_of(x, count);
+    bool is_finite = reach.above <= FLT_MAX && reach.below <= FLT_MAX;
+    // Bytes span the row's range wherever zero falls in it, which leaves no level unused.
+    float top = MAX(reach.above / 2 + reach.below / 2, LEAST_MAGNITUDE), level = INT8_MAX;
+    if (arithmetic == ARITHMETIC_INT16) {
+        top = MAX(MAX(reach.above, reach.below), LEAST_MAGNITUDE);
         level = top_int16_level(sum_scaled_squares(x, count, 1 / top));
+    }
     float factor = level / top;
     RowScale result = {.scale = is_finite ? top / level : NAN};
     if (arithmetic == ARITHMETIC_INT8_QUADS) {
         uint8_t *levels = (uint8_t *)row;
+        result.zero = (uint8_t)level_bits(reach.below * factor) - (128 - QUAD_OFFSET);
         for (size_t i = 0; i < count; i++)
-            levels[i] = (uint8_t)(level_bits(x[i] * factor) + QUAD_OFFSET);
+            levels[i] = (uint8_t)(level_bits(x[i] * factor) + (uint32_t)result.zero);
         for (size_t i = count; i % 4; i++) levels[i] = 0;
-        result.zero = QUAD_OFFSET;
     } else {
         Half *levels = (Half *)row;
         for (size_t i = 0; i < count; i++) levels[i] = (Half)level_bits(x[i] * factor);

@@ -134,7 +134,7 @@ TEST(the_largest_byte_sums_neither_saturate_nor_wrap) {
     check_byte_sums(*state, sizes, &rows, matrix_over(bytes, TYPE_UINT8, sizes, true), zeros);
 }
 
-// Rows of whole numbers that reach 127 lose nothing, so their products are exact.
+// Rows of whole numbers that span 254 around zero lose nothing, so their products are exact.
 TEST(floats_are_quantized_row_by_row) {
     uint64_t seed = 2;
     for (size_t s = 0; s < COUNT_OF(SIZES); s++) {
@@ -142,8 +142,10 @@ TEST(floats_are_quantized_row_by_row) {
         Sizes sizes = SIZES[s];
         float *x = guarded_floats(&arena, sizes.rows * sizes.depth, &seed);
         for (size_t i = 0; i < sizes.rows * sizes.depth; i++) {
-            float level = i % sizes.depth % 5 ? x[i] * 127 : copysignf(127, x[i]);
-            x[i] = ldexpf(level, (int)(i / sizes.depth % 40) - 20);
+            size_t row = i / sizes.depth, k = i % sizes.depth;
+            float level = k % 5 == 0 ? 127 : k % 5 == 1 ? -127 : rintf(x[i] * 127);
+            float centre = sizes.depth == 1 ? 127 : (float)(row * 127 % 255) - 127;
+            x[i] = ldexpf(level + centre, (int)(row % 40) - 20);
         }
         const int8_t *w = (int8_t *)random_bytes(&arena, sizes.depth * sizes.columns, &seed);
         IntegerShape shape = integer_shape(*state, TYPE_INT8, sizes.depth, sizes.columns);

@@ -101,7 +101,7 @@ def simulate(x, c):
     """What the spellings give with one int8 scale for each row."""
     blocks = ((x - c["shift"]) * c["scale"]).reshape(c["by_block"])
     rows = (blocks @ c["hadamard"]).reshape(x.shape)
-    step = np.abs(rows).max(-1, keepdims=True) / 127
+    step = (rows.max(-1, initial=0) - rows.min(-1, initial=0))[..., None] / 254
     return np.maximum(np.round(rows / step) * step @ (c["bytes"] * c["scales"]) + c["bias"], 0)
 
 
