@@ -1,4 +1,4 @@
-"""Other exporters' float files on tensors, beside ONNX Runtime and OpenVINO."""
+"""Other exporters' files on tensors, beside ONNX Runtime and OpenVINO."""
 
 import functools
 from collections.abc import Iterator
@@ -26,6 +26,7 @@ FILES = [
     ("torchscript", "minilm", "model"),
     ("dynamo", "minilm", "model"),
     ("download", "xenova", "model"),
+    ("download", "xenova", "model_quantized"),
     ("optimum", "roberta", "model"),
     ("optimum", "mpnet", "model"),
     ("optimum", "gpt2", "model"),

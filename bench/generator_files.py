@@ -73,6 +73,9 @@ def beam_search(model: str, precision: str) -> Path:
             graph.opset_import.add(domain="com.microsoft", version=1)  # the converter omits it
             options = {"EnableSubgraph": True, "DefaultTensorType": 1}
             quantize_dynamic(graph, made, extra_options=options)
+            graph = onnx.load(made)
+            graph.graph.node[-1].domain = "com.microsoft"  # the quantizer drops it
+            onnx.save(graph, made)
             return path
         command = [python_of("beam-search"), "-m", "onnxruntime.transformers.convert_generation"]
         command += ["-m", model, "--model_type", "t5", "--output", str(made)]

@@ -54,13 +54,14 @@ DOT_PRODUCTS(multiply_int16, "%{vex%} vpdpwssd", 2)
 DOT_PRODUCTS(multiply_int8, "%{vex%} vpdpbusd", 1)
 #endif
 #else
-// Without such instructions, this is a bound: no machine does better than to fill the same vectors.
+// Without such instructions, an exact sum of either kind takes one multiplier for 16 bits of a
+// side.
 static double multiply_int16(void) {
     return 2 * multiply();
 }
 
 static double multiply_int8(void) {
-    return 4 * multiply();
+    return multiply_int16();
 }
 #endif
 

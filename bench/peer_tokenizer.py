@@ -21,10 +21,12 @@ def main() -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     library, path = importlib.import_module(sys.argv[1]), sys.argv[2]
     texts = Path(sys.argv[3]).read_text(encoding="utf-8").splitlines()
+    importlib.import_module("numpy")  # or a library's first call would wait for it
     start = time.perf_counter()
     if sys.argv[1] == "tokie":
-        tokenizer = library.Tokenizer.from_json(path)
-        encode = tokenizer.encode_batch_flat
+        tokenizer = library.Tokenizer.open(path)
+        tokenizer.threads(1)
+        encode = tokenizer.batch
     elif hasattr(library, "CompiledTokenizer"):
         tokenizer = library.Tokenizer.from_file(path).compile()
         encode = tokenizer.encode_batch
@@ -34,8 +36,11 @@ def main() -> None:
     loaded = time.perf_counter()
     _kept = encode(texts)
     times = {"load": loaded - start, "encode": time.perf_counter() - loaded}
-    rows = [list(map(int, encoding.ids)) for encoding in tokenizer.encode_batch(texts)]
-    print(json.dumps(times | {"checksum": checksum(rows)}))
+    if sys.argv[1] == "tokie":
+        rows = map(tokenizer.encode, texts)  # it adds no special tokens
+    else:
+        rows = (each.ids for each in tokenizer.encode_batch(texts, add_special_tokens=False))
+    print(json.dumps(times | {"checksum": checksum([list(map(int, row)) for row in rows])}))
 
 
 if __name__ == "__main__":
