@@ -14,7 +14,6 @@ ROWS = {
     "Export with its check": "| Export with its check |",
     "Open a model and answer once": "| Open plus first answer, from path |",
     "Classify a sentence, float32": "| sst2 | One sentence at a time |",
-    "Classify a sentence, 16 bits": "| sst2 | int16 | One sentence at a time |",
     "Classify a sentence, int8": "| sst2 | int8 | One sentence at a time |",
     "Embed a file of sentences, float32": "| minilm | File of sentences |",
     "Embed a file of sentences, int8": "| minilm | int8 | File of sentences |",
