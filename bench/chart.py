@@ -49,8 +49,9 @@ def speed_against_error(title: str, points: dict[str, tuple[float, float]], exac
         line(LEFT, y_of(exact), RIGHT, y_of(exact), 'stroke="#1565c0" stroke-dasharray="5"'),
         label(RIGHT - 5, y_of(exact) + 16, "sard float32", "end"),
     ]
-    for rank, (name, (error, rate)) in enumerate(sorted(points.items(), key=lambda p: -p[1][1])):
+    for rank, (name, (error, rate)) in enumerate(sorted(points.items(), key=lambda p: p[1])):
         x, y, colour = x_of(error), y_of(rate), "#1565c0" if is_sard(name) else "#b45309"
+        anchor = "end" if x > RIGHT - 50 else "middle"
         parts.append(f'<circle cx="{x:.0f}" cy="{y:.0f}" r="5" fill="{colour}"/>')
-        parts.append(label(x, y + (20 if rank % 2 else -10), name))
+        parts.append(label(x, y + (20 if rank % 2 else -10), name, anchor))
     return picture(WIDTH, HEIGHT, parts)

@@ -84,7 +84,7 @@ def test_size(folder, model, saved_as):
     if saved_as == "keras":
         flags = ["--tokenizer", model]
         model = save_as_keras(model, folder)
-    # RoBERTa's masked-LM logits keep within the budget only with a few layers in float32.
+    # RoBERTa's masked-LM logits come close to the budget, so a few layers may stay in float32.
     source, path = export_and_quantize(model, folder, "--opset", 12, *flags, all_narrow=False)
     assert path.stat().st_size <= 0.3 * source.stat().st_size
     onnxruntime.InferenceSession(path)
