@@ -37,9 +37,9 @@ def main() -> None:
     _kept = encode(texts)
     times = {"load": loaded - start, "encode": time.perf_counter() - loaded}
     if sys.argv[1] == "tokie":
-        rows = map(tokenizer.encode, texts)  # it adds no special tokens
+        rows = [tokenizer.encode(text) for text in texts]  # it adds no special tokens
     else:
-        rows = (each.ids for each in tokenizer.encode_batch(texts, add_special_tokens=False))
+        rows = [each.ids for each in tokenizer.encode_batch(texts, add_special_tokens=False)]
     print(json.dumps(times | {"checksum": checksum([list(map(int, row)) for row in rows])}))
 
 
