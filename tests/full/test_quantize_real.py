@@ -47,13 +47,13 @@ def folder(tmp_path):
     shutil.rmtree(tmp_path)
 
 
-def export_and_quantize(model, folder, *flags, all_narrow=True):
+def export_and_quantize(model, folder, *flags):
     source, path = folder / "model.onnx", folder / "model-quantized.onnx"
     sard("export", model, source, *flags)
     [report] = sard_json("quantize", source)
     share = path.stat().st_size / source.stat().st_size
     print(f"\n{model}: {share:.1%} of the size, {report['int8_share']:.1%} in int8")
-    assert report["int8_share"] > (0.999 if all_narrow else 0.95)
+    assert report["int8_share"] > 0.999
     return source, path
 
 
@@ -84,8 +84,7 @@ def test_size(folder, model, saved_as):
     if saved_as == "keras":
         flags = ["--tokenizer", model]
         model = save_as_keras(model, folder)
-    # RoBERTa's masked-LM logits come close to the budget, so a few layers may stay in float32.
-    source, path = export_and_quantize(model, folder, "--opset", 12, *flags, all_narrow=False)
+    source, path = export_and_quantize(model, folder, "--opset", 12, *flags)
     assert path.stat().st_size <= 0.3 * source.stat().st_size
     onnxruntime.InferenceSession(path)
 
