@@ -89,8 +89,8 @@ def test_size(folder, model, saved_as):
     onnxruntime.InferenceSession(path)
 
 
-# A few sentences that the classifier is unsure of make most of its error, which on 400 of them lies
-# anywhere from 1.2% to 1.5%. So it is measured on all that there are.
+# A few sentences that the classifier is unsure of make most of its error, so it is measured on all
+# that there are.
 @pytest.mark.parametrize(
     ("model", "output", "count", "bound"),
     [

@@ -247,13 +247,19 @@ def test_every_way_to_read_a_matrix(tmp_path, opset):
     source, path = tmp_path / "model.onnx", tmp_path / "small.onnx"
     onnx.save(make_model(nodes, inputs, outputs, stored, opset=opset), source)
     assert quantize(source, path)["kept_wide"] == []
-    assert matrices(path, TensorProto.INT8) == [(64, 70)] * 3 + [(2048, 64)] * 2
+    assert matrices(path, TensorProto.INT8) == [(64, 70)] * 3 + [(257, 64)] + [(2048, 64)] * 2
     assert matrices(path, TensorProto.FLOAT) == [(64, 64)]
     for flag, checked in (True, names), (False, ["branched"]):
         feeds = {"ids": np.array([0, 7, 2047, -2]), "flag": np.array(flag)}
         expected = run_in_runtime(source, feeds)
         for name in checked:
             assert_close_both_ways(path, feeds, expected[name], name)
+
+    # The first eighth of a table that no product reads has a second byte.
+    feeds["ids"] = np.array([0, 255, -2048, 256, -1])
+    rows = run_in_sard(path, feeds)["looked_up"]
+    errors = np.array(list(map(relative_error, rows, arrays["words"][feeds["ids"]])))
+    assert max(errors[:3]) < 1e-4 and max(errors[3:]) < 0.01
 
 
 @pytest.mark.parametrize(

@@ -27,8 +27,9 @@ typedef struct {
     int8_t *integers; // [depth, width], or [width, depth] if there are lookups
     float *steps;     // the worth of 1: [width, steps_per_output]
     float *mean_row;  // taken out of a table that no product reads; otherwise nullptr
+    int8_t *residues; // what rounding took from the fine rows, then a row of zeros; may be nullptr
     float *offsets;   // for each output, the product with the shift; nullptr without one
-    Value *integer_value, *step_vector, *step_rows, *mean_value;
+    Value *integer_value, *step_vector, *step_rows, *mean_value, *residue_value, *residue_rows;
 } Matrix;
 
 // A MatMul, a Gemm or a Gather.
@@ -64,6 +65,14 @@ static inline size_t steps_per_output(const Matrix *matrix) {
     return block && !matrix->products ? matrix_depth(matrix) / block : 1;
 }
 
+enum { RESIDUES_PER_STEP = 254 };
+
+// Vocabularies list their commonest tokens first, so an eighth of a table's rows makes most of its
+// error. Those get a second byte, unless a product reads them.
+static inline size_t fine_row_count(const Matrix *matrix) {
+    return matrix->products ? 0 : matrix_width(matrix) / 8;
+}
+
 // ---- find.c
 
 Status find_matrices(const Model *model, Matrices *found);
@@ -82,7 +91,7 @@ Status find_mean_row(Matrix *table, Arena *arena);
 void add_energy(const Matrix *matrix, Team *team);
 // Sets the scale, once the energy is complete.
 Status balance_basis(Basis *basis, Arena *arena);
-// Sets the integers, steps and offsets.
+// Sets the integers, residues, steps and offsets.
 Status narrow_matrix(Matrix *matrix, Team *team, Arena *arena);
 
 // ---- spell.c

@@ -151,19 +151,27 @@ static bool choose_steps(float (*strip)[LANES], size_t depth, float steps[LANES]
     return finite;
 }
 
+static float nearest_integer(float number) {
+    const float rounder = 0x1.8p23F; // adding it leaves no bits for a fraction
+    return number + rounder - rounder;
+}
+
 // Rounds some rows of the strip that starts at column `first`.
 static void store_levels(const Matrix *matrix, float (*strip)[LANES], size_t first_row, size_t rows,
                          size_t first, const float steps[LANES]) {
-    const float rounder = 0x1.8p23F; // adding it leaves no bits for a fraction
-    size_t depth = matrix_depth(matrix), width = matrix_width(matrix);
+    size_t depth = matrix_depth(matrix), width = matrix_width(matrix),
+           fine = fine_row_count(matrix);
     size_t columns = MIN(LANES, width - first);
     for (size_t k = first_row; k < first_row + rows; k++) {
         int8_t line[LANES];
         for (size_t j = 0; j < LANES; j++)
-            line[j] = (int8_t)(int32_t)(strip[k][j] / steps[j] + rounder - rounder);
+            line[j] = (int8_t)(int32_t)nearest_integer(strip[k][j] / steps[j]);
         if (!matrix->lookups) memcpy(matrix->integers + k * width + first, line, columns);
         for (size_t j = 0; matrix->lookups && j < columns; j++)
             matrix->integers[(first + j) * depth + k] = line[j];
+        for (size_t j = 0; j < columns && first + j < fine; j++)
+            matrix->residues[(first + j) * depth + k] = (int8_t)nearest_integer(
+                (strip[k][j] / steps[j] - (float)line[j]) * RESIDUES_PER_STEP);
     }
 }
 
@@ -190,6 +198,9 @@ Status narrow_matrix(Matrix *matrix, Team *team, Arena *arena) {
     size_t step_count = width * steps_per_output(matrix);
     TRY_ALLOC(matrix->integers = arena_alloc(arena, depth, width));
     TRY_ALLOC(matrix->steps = arena_new(arena, float, step_count));
+    if (fine_row_count(matrix))
+        TRY_ALLOC(matrix->residues =
+                      arena_new(arena, int8_t, (fine_row_count(matrix) + 1) * depth));
     if (matrix->basis->shift) TRY_ALLOC(matrix->offsets = arena_new(arena, float, width));
     SCOPED(mem_release)
     void *strips = mem_alloc(depth * (size_t)team_size(team), sizeof(float[LANES]));

@@ -173,11 +173,37 @@ static Value *spell_product(Speller *speller, Reader reader) {
     return bias ? apply(b, "Add", y, bias) : y;
 }
 
+// A list leads from each id to its row of residues, since an id may count from the table's end.
+static void share_residues(Speller *speller, Matrix *table) {
+    size_t count = matrix_width(table), fine = fine_row_count(table);
+    int32_t *rows = arena_new(&speller->model->arena, int32_t, count);
+    if (!rows) {
+        builder_fail(&speller->builder, ERR_MEMORY);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) rows[i] = (int32_t)MIN(i, fine);
+    table->residue_rows = shared_weight(speller, nullptr, TYPE_INT32, INTS((Dim)count), rows);
+    IntList dims = INTS((Dim)fine + 1, (Dim)matrix_depth(table));
+    table->residue_value = shared_weight(speller, nullptr, TYPE_INT8, dims, table->residues);
+}
+
+// The rows, counted in steps.
+static Value *gather_levels(Speller *speller, Matrix *table, Value *ids) {
+    Builder *b = &speller->builder;
+    Value *levels = cast_to(b, apply(b, "Gather", integers_of(speller, table), ids), TYPE_FLOAT32);
+    if (!table->residues) return levels;
+    if (!table->residue_value) share_residues(speller, table);
+    Value *rows = apply(b, "Gather", table->residue_rows, ids);
+    Value *residues = cast_to(b, apply(b, "Gather", table->residue_value, rows), TYPE_FLOAT32);
+    Value *worth = emit_float(b, 1.0F / RESIDUES_PER_STEP);
+    return apply(b, "Add", levels, apply(b, "Mul", residues, worth));
+}
+
 static Value *spell_lookup(Speller *speller, Reader reader) {
     Builder *b = &speller->builder;
     Matrix *table = reader.matrix;
     Value *ids = reader.node->inputs[1];
-    Value *rows = cast_to(b, apply(b, "Gather", integers_of(speller, table), ids), TYPE_FLOAT32);
+    Value *rows = gather_levels(speller, table, ids);
     Value *steps = apply(b, "Gather", steps_of(speller, table, true), ids);
     bool has_blocks = steps_per_output(table) > 1;
     if (!has_blocks) rows = apply(b, "Mul", rows, steps);
