@@ -202,9 +202,11 @@ static Status encode_part(const PlainBpe *self, Span part, Scratch *scratch, IdL
     TRY(text_restart(&scratch->text, false, 0));
     TRY(text_insert(&scratch->text, part, 0));
     TracedText text = text_view(&scratch->text);
-    Word word;
-    for (size_t at = 0; split_words(&splitter, text, &at, &word, 1);)
-        TRY(encode_word(self, (Span){text.data + word.start, word.end - word.start}, scratch, ids));
+    Word words[WORD_BATCH];
+    for (size_t at = 0; at < text.size;)
+        for (size_t i = 0, count = split_words(&splitter, text, &at, words); i < count; i++)
+            TRY(encode_word(self, traced_span(traced_slice(text, words[i].start, words[i].end)),
+                            scratch, ids));
     return OK;
 }
 

@@ -2,9 +2,6 @@
 
 #include "text/unicode.h"
 
-// Words are found in batches, so that their look-ups can overlap.
-enum { WORD_BATCH = 128 };
-
 // Gives a metaspace word the marker that its tokens begin with.
 static Status mark_word(Sequencer *sequencer, TracedText *word) {
     bool has_space = word->data[0] == ' ';
@@ -73,6 +70,7 @@ static Status learn_word(Sequencer *sequencer, TracedText word, CachedWord *plac
     return OK;
 }
 
+// The look-ups of a batch of words overlap.
 static Status recall_words(Sequencer *sequencer, TracedText text, const Word *words, size_t count,
                            Sequence *out) {
     uint64_t keys[WORD_BATCH][CACHED_WORD_BLOCKS];
@@ -106,7 +104,7 @@ static Status encode_words(Sequencer *sequencer, TracedText text, Sequence *out)
     }
     Word words[WORD_BATCH];
     for (size_t at = 0; at < text.size;) {
-        size_t start = at, count = split_words(splitter, text, &at, words, WORD_BATCH);
+        size_t start = at, count = split_words(splitter, text, &at, words);
         TRY(reserve_ids(out, at - start));
         if (!text.origins) {
             TRY(recall_words(sequencer, text, words, count, out));

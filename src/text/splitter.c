@@ -1,7 +1,7 @@
 #include "text/splitter.h"
 
+#include "text/byte_sets.h"
 #include "text/component.h"
-#include "text/swar.h"
 #include "text/unicode.h"
 
 Status metaspace_parse(const cJSON *json, bool *adds_space) {
@@ -40,48 +40,42 @@ Status splitter_parse(const cJSON *json, Splitter *splitter) {
     return metaspace_parse(json, &splitter->adds_space);
 }
 
-// A set of classes, one bit for each.
-typedef unsigned ClassSet;
+// ---- Words are found a block at a time, since no branch could predict where one ends.
 
-enum {
-    LETTERS = 1 << CHAR_LETTER,
-    NUMBERS = 1 << CHAR_NUMBER,
-    SPACES = 1 << CHAR_SPACE,
-    PUNCTUATION = 1 << CHAR_PUNCTUATION,
-    SYMBOLS = PUNCTUATION | 1 << CHAR_OTHER | 1 << CHAR_MARK | 1 << CHAR_CONTROL,
-};
+// Every byte of a character is in the set of its class.
+typedef struct {
+    ByteSet by_class[CHAR_CLASS_MASK + 1];
+    ByteSet firsts; // of each character
+    ByteSet blanks, apostrophes, markers;
+} Block;
 
-static inline ClassSet next_class(TracedText text, size_t *at) {
-    return 1U << char_class(utf8_next(text.data, at));
-}
-
-static inline size_t skip_classes(TracedText text, size_t at, ClassSet classes) {
-    for (size_t next = at; at < text.size && next_class(text, &next) & classes;) at = next;
-    return at;
-}
-
-// Finds the end of a short word without a branch for each letter.
-static inline size_t skip_ascii_letters(TracedText text, size_t at) {
-    size_t letters = SWAR_WIDTH;
-    for (; letters == SWAR_WIDTH && at < text.size; at += letters)
-        letters = swar_leading(swar_letters(swar_load(text.data + at)));
-    return MIN(at, text.size);
-}
-
-// White space separates words, and each punctuation mark is one.
-static inline Word bert_word(TracedText text, size_t start) {
-    start += text.data[start] == ' ';
-    size_t end = skip_ascii_letters(text, start);
-    if (end == start) {
-        end = start = skip_classes(text, start, SPACES);
-        if (start < text.size && next_class(text, &end) == PUNCTUATION)
-            return (Word){(uint32_t)start, (uint32_t)end};
+// `text` begins with the block.
+static inline Block classify_block(Span text) {
+    ByteSet inside = text.size < BYTE_SET_SIZE ? ((ByteSet)1 << text.size) - 1 : ~(ByteSet)0;
+    ByteSet letters = bytes_between(text.data, 'a', 'z') | bytes_between(text.data, 'A', 'Z');
+    ByteSet numbers = bytes_between(text.data, '0', '9');
+    ByteSet visible = bytes_between(text.data, '!', '~'),
+            blanks = bytes_between(text.data, ' ', ' ');
+    Block block = {{[CHAR_LETTER] = letters,
+                    [CHAR_NUMBER] = numbers,
+                    [CHAR_SPACE] = blanks,
+                    [CHAR_PUNCTUATION] = visible & ~(letters | numbers)},
+                   (visible | blanks) & inside,
+                   blanks,
+                   bytes_between(text.data, '\'', '\'')};
+    for (ByteSet rest = inside & ~block.firsts; rest;) {
+        size_t first = first_in(rest), next = first;
+        uint32_t code = utf8_next(text.data, &next);
+        ByteSet bytes = (((ByteSet)1 << (next - first)) - 1) << first;
+        block.by_class[char_class(code)] |= bytes;
+        block.firsts |= (ByteSet)1 << first;
+        block.markers |= (ByteSet)(code == 0x2581) << first;
+        rest &= ~bytes;
     }
-    end = skip_classes(text, end, ~(ClassSet)(SPACES | PUNCTUATION));
-    return (Word){(uint32_t)start, (uint32_t)end};
+    return block;
 }
 
-static size_t contraction_size(TracedText text, size_t at) {
+static size_t contraction_size(Span text, size_t at) {
     static const char *const endings[] = {"'s", "'t", "'re", "'ve", "'m", "'ll", "'d"};
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         size_t size = strlen(endings[i]);
@@ -90,51 +84,59 @@ static size_t contraction_size(TracedText text, size_t at) {
     return 0;
 }
 
+static ByteSet edges_of(ByteSet set) {
+    return set ^ set << 1;
+}
+
 // GPT-2's pattern: 's|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+
-static inline size_t byte_level_end(TracedText text, size_t start) {
-    size_t first = start + (text.data[start] == ' '), end = skip_ascii_letters(text, first);
-    if (end > first) return text.data[end] & 0x80 ? skip_classes(text, end, LETTERS) : end;
-    if (first == text.size) return first;
-    size_t contraction = text.data[start] == '\'' ? contraction_size(text, start) : 0;
-    if (contraction) return start + contraction;
-    ClassSet found = next_class(text, &end);
-    if (found != SPACES) return skip_classes(text, end, found & SYMBOLS ? SYMBOLS : found);
-    size_t last = end = skip_classes(text, end, SPACES);
-    utf8_previous(text.data, &last);
-    return end < text.size && last > start ? last : end;
-}
-
-// A word begins at each space or marker, unless white space is dropped.
-static inline Word metaspace_word(TracedText text, size_t start, bool drops_spaces) {
-    if (drops_spaces) start = skip_classes(text, start + (text.data[start] == ' '), SPACES);
-    size_t end = start < text.size ? start + utf8_size(text.data[start]) : start;
-    while (end < text.size) {
-        size_t visible = swar_leading(swar_between(swar_load(text.data + end), '!', '~'));
-        end += visible;
-        if (visible == SWAR_WIDTH) continue;
-        if (end >= text.size || text.data[end] == ' ') break;
-        size_t next = end;
-        uint32_t code = utf8_next(text.data, &next);
-        if (code == 0x2581 || (drops_spaces && char_class(code) == CHAR_SPACE)) break;
-        end = next;
+static inline ByteSet byte_level_cuts(const Block *block, Span text, bool begins_word) {
+    ByteSet spaces = block->by_class[CHAR_SPACE];
+    ByteSet cuts = edges_of(block->by_class[CHAR_LETTER]) | edges_of(block->by_class[CHAR_NUMBER]) |
+                   edges_of(spaces);
+    cuts = (cuts & ~(block->blanks << 1) & block->firsts) | begins_word;
+    for (ByteSet runs = spaces & spaces << 1 & block->firsts; runs; runs &= runs - 1) {
+        size_t first = first_in(runs), next = first + utf8_size(text.data[first]);
+        if (next < text.size && char_class(utf8_next(text.data, &next)) != CHAR_SPACE)
+            cuts |= (ByteSet)1 << first;
     }
-    return (Word){(uint32_t)start, (uint32_t)MIN(end, text.size)};
+    for (ByteSet quotes = block->apostrophes & cuts; quotes; quotes &= quotes - 1) {
+        size_t first = first_in(quotes), size = contraction_size(text, first);
+        if (size) cuts = (cuts & ~((ByteSet)2 << first)) | (ByteSet)1 << size << first;
+    }
+    return cuts;
 }
 
-size_t split_words(const Splitter *splitter, TracedText text, size_t *at, Word *words,
-                   size_t capacity) {
+// The bytes at which a word, or something dropped, begins. That of the first byte means nothing.
+static inline ByteSet find_cuts(const Splitter *splitter, const Block *block, ByteSet dropped,
+                                Span text, bool begins_word) {
+    if (splitter->kind == SPLIT_BYTE_LEVEL) return byte_level_cuts(block, text, begins_word);
+    bool is_bert = splitter->kind == SPLIT_BERT;
+    ByteSet alone = dropped | (is_bert ? block->by_class[CHAR_PUNCTUATION] : 0);
+    return (alone | alone << 1 | (is_bert ? 0 : block->blanks | block->markers)) & block->firsts;
+}
+
+size_t split_words(const Splitter *splitter, TracedText text, size_t *at,
+                   Word words[static WORD_BATCH]) {
+    bool drops_spaces = splitter->kind == SPLIT_BERT || splitter->drops_spaces;
     size_t count = 0, start = *at;
-    while (start < text.size && count < capacity) {
-        Word word;
-        if (splitter->kind == SPLIT_BERT)
-            word = bert_word(text, start);
-        else if (splitter->kind == SPLIT_BYTE_LEVEL)
-            word = (Word){(uint32_t)start, (uint32_t)byte_level_end(text, start)};
-        else
-            word = metaspace_word(text, start, splitter->drops_spaces);
-        words[count] = word;
-        count += word.end > word.start;
-        start = word.end;
+    // A block begins with a word, or else goes on with one that filled the last block.
+    for (size_t first = start; start < text.size && count + BYTE_SET_SIZE <= WORD_BATCH;) {
+        Span rest = {text.data + first, text.size - first};
+        Block block = classify_block(rest);
+        ByteSet dropped = drops_spaces ? block.by_class[CHAR_SPACE] : 0;
+        ByteSet cuts = find_cuts(splitter, &block, dropped, rest, first == start) & ~(ByteSet)1;
+        if (rest.size < BYTE_SET_SIZE) cuts |= (ByteSet)1 << rest.size;
+        if (!cuts) {
+            first += last_in(block.firsts);
+            continue;
+        }
+        Word *earliest = &words[count];
+        ByteSet starts = (cuts | 1) & ~dropped;
+        for (ByteSet ends = cuts & ~(dropped << 1); ends; ends &= ends - 1, starts &= starts - 1)
+            words[count++] =
+                (Word){(uint32_t)(first + first_in(starts)), (uint32_t)(first + first_in(ends))};
+        if (first != start) earliest->start = (uint32_t)start;
+        start = first += last_in(cuts);
     }
     *at = start;
     return count;

@@ -22,6 +22,8 @@ Status splitter_parse(const cJSON *json, Splitter *splitter);
 // The settings that Metaspace has both as a pre-tokenizer and as a decoder.
 Status metaspace_parse(const cJSON *json, bool *adds_space);
 
-// Finds up to `capacity` words from *at on, moves past them and returns their count.
-size_t split_words(const Splitter *splitter, TracedText text, size_t *at, Word *words,
-                   size_t capacity);
+enum { WORD_BATCH = 128 };
+
+// Finds some words from *at on, moves past them and returns their count.
+size_t split_words(const Splitter *splitter, TracedText text, size_t *at,
+                   Word words[static WORD_BATCH]);

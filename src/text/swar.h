@@ -25,10 +25,6 @@ static inline uint64_t swar_between(uint64_t block, uint8_t low, uint8_t high) {
     return from_low & ~past_high & ~block & swar_repeat(0x80);
 }
 
-static inline uint64_t swar_letters(uint64_t block) {
-    return swar_between(block | swar_repeat('a' - 'A'), 'a', 'z');
-}
-
 // How many bytes passed before the first that failed.
 static inline size_t swar_leading(uint64_t passed) {
     uint64_t failed = passed ^ swar_repeat(0x80);

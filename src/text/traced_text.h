@@ -5,7 +5,7 @@
 
 // Bytes past a text's end that may be read, and in a TextBuffer written, so that loops can take
 // several at a time.
-enum { TEXT_PADDING = 32 };
+enum { TEXT_PADDING = 64 };
 
 // Valid UTF-8, followed by padding.
 typedef struct {

@@ -106,6 +106,28 @@ def test_long_words_with_merges_in_any_order(seed, tmp_path):
     assert_file_is_obeyed(tokenizer, [*words, "a" * 5001, "ab" * 3000], tmp_path)
 
 
+RUNS = [piece * count for piece in "a7! \n\u3000\u00e9\U0001d400" for count in (1, 2, 15, 31, 62)]
+LONG_TEXTS = scrambled_texts(1000, [*RUNS, *["'s", "'ll", "'", " ", "\u2581"] * 4])
+
+
+@pytest.mark.parametrize("family", ["bert", "t5", "xlm-roberta"])
+def test_words_that_cross_the_splitters_blocks(family, tmp_path):
+    assert_file_is_obeyed(reference(family), LONG_TEXTS, tmp_path)
+
+
+def test_byte_level_words_that_cross_the_splitters_blocks(tmp_path):
+    """Any two bytes merge, so that a wrong cut shows in the ids."""
+    split = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    letters = sorted(
+        {c for text in LONG_TEXTS for word, _ in split.pre_tokenize_str(text) for c in word}
+    )
+    merges = list(itertools.product(letters, repeat=2))
+    tokens = [*letters, *map("".join, merges)]
+    tokenizer = Tokenizer(BPE({token: id for id, token in enumerate(tokens)}, merges))
+    tokenizer.pre_tokenizer = split
+    assert_file_is_obeyed(tokenizer, LONG_TEXTS, tmp_path)
+
+
 def test_a_real_vocabulary_without_tokenizer_json():
     (row,) = sard_json("tokenize", SST2, "This film is so bad")
     assert row["ids"] == [101, 2023, 2143, 2003, 2061, 2919, 102]
