@@ -38,9 +38,10 @@ Status output_set_remove(OutputSet *set, const char *path) {
     return OK;
 }
 
-static Status prepare(Replacement *replacement, Arena *arena) {
+static Status prepare(Replacement *replacement, bool set_replaces, Arena *arena) {
     OutputFile *file = &replacement->file;
     TRY(output_require_regular(file, "beside other files"));
+    file->replaces = set_replaces;
     TRY(output_close_stream(file));
     replacement->aside =
         arena_printf(arena, "%s.old.%.100s", file->temporary.path, path_name(file->path));
@@ -85,7 +86,9 @@ Status output_set_commit(OutputSet *set) {
     Replacement **all = set->replacements.items;
     size_t count = set->replacements.count;
     if (count == 1 && !all[0]->only_removes) return output_commit(&all[0]->file);
-    for (size_t i = 0; i < count; i++) TRY(prepare(all[i], &set->arena));
+    bool replaces = false;
+    for (size_t i = 0; i < count; i++) replaces |= all[i]->file.replaces;
+    for (size_t i = 0; i < count; i++) TRY(prepare(all[i], replaces, &set->arena));
     const char *path = path_folder(&set->arena, all[0]->file.path);
     TRY_ALLOC(path);
     SCOPED_DESCRIPTOR int folder = set->is_private ? -1 : open(path, O_RDONLY | O_CLOEXEC);

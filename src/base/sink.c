@@ -1,5 +1,6 @@
 #include "base/sink.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -38,6 +39,7 @@ Status output_open_in(OutputFile *file, const char *folder, const char *path) {
     if (S_ISREG(old.st_mode) && !names_a_descriptor(path)) {
         TRY(open_temporary(file, folder));
         fchmod(fileno(file->stream), old.st_mode & 0777); // a private file stays private
+        file->replaces = true;
         return OK;
     }
     file->stream = fopen(path, S_ISREG(old.st_mode) ? "abe" : "wbe");
@@ -66,7 +68,14 @@ Status output_flush(OutputFile *file) {
     return fflush(file->stream) == 0 ? OK : fail_errno("write", file->path);
 }
 
+static Status write_through(OutputFile *file) {
+    TRY(output_flush(file));
+    bool is_done = fsync(fileno(file->stream)) == 0 || errno == EINVAL; // some file systems cannot
+    return is_done ? OK : fail_errno("write", file->path);
+}
+
 Status output_close_stream(OutputFile *file) {
+    if (file->replaces) TRY(write_through(file));
     FILE *stream = file->stream;
     file->stream = nullptr;
     return fclose(stream) == 0 ? OK : fail_errno("write", file->path);

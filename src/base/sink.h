@@ -24,6 +24,7 @@ typedef struct {
     FILE *stream;
     const char *path;
     Temporary temporary; // none for a device or a pipe, which is written directly
+    bool replaces;       // then it reaches the disk first, or a power cut could lose old and new
 } OutputFile;
 
 #define SCOPED_OUTPUT SCOPED(output_close)

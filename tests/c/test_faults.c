@@ -116,6 +116,7 @@ REPLACE(int, posix_memalign, (void **to, size_t unit, size_t size), real(to, uni
 REPLACE(size_t, fwrite, (const void *data, size_t size, size_t count, FILE *to), real(data, size, count, to), AT_WRITE, 0)
 REPLACE(int, fflush, (FILE *stream), real(stream), AT_WRITE, EOF)
 REPLACE(int, fclose, (FILE *stream), real(stream), AT_WRITE, (real(stream), errno = ENOSPC, EOF))
+REPLACE(int, fsync, (int descriptor), 0 * descriptor, AT_WRITE, -1) // waiting for the disk would be slow
 REPLACE(int, rename, (const char *from, const char *to), real(from, to), AT_RENAME, -1)
 REPLACE(int, mkdir, (const char *path, mode_t mode), real(path, mode), AT_WRITE, -1)
 // clang-format on
