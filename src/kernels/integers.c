@@ -1,5 +1,5 @@
-// A packed matrix is a line that names its arithmetic; its panels; 32 bits for each column, which
-// are the total of its quads or the scale of its int16; and any Outliers.
+// A packed matrix is a line that holds its shape; its panels; 32 bits for each column, which
+// are the total of its quads or the scale of its int16; and any lists of outliers.
 #include "kernels/integers.h"
 
 #include <stdatomic.h>
@@ -7,7 +7,6 @@
 
 enum { PACKED_COLUMNS = 2 * MAX_PANEL_WIDTH, TASK_NUMBERS = 4096 };
 enum { LINE_FLOATS = CACHE_LINE / sizeof(float) };
-enum { STEPS_PER_OUTLIER = 6 }; // with more of them, pairs are faster
 
 IntegerShape integer_shape(const Kernels *table, DataType type, size_t depth, size_t columns) {
     bool has_quads = table->quads == QUADS_EXACT || (table->quads && depth <= MAX_INTEGER_DEPTH);
@@ -33,14 +32,28 @@ static size_t outliers_offset(const IntegerShape *shape) {
     return trailer_offset(shape) + round_up(shape->columns, shape->table->panel_width);
 }
 
+// With many more than three in 64 pairs, the arithmetic of pairs is faster. For a few rows, which
+// wait on memory, that is so much sooner. Each column may also need an outlier of zero.
+static size_t most_outliers(const IntegerShape *shape) {
+    size_t width = shape->table->panel_width, pairs = 2 * integer_steps(shape) * width;
+    return (shape->expects_few_rows ? pairs / 256 : pairs * 3 / 64) + width;
+}
+
+static size_t list_bytes(const IntegerShape *shape) {
+    return sizeof(OutlierList) + most_outliers(shape) * sizeof(struct Outlier);
+}
+
 // Pairs never take more than quads.
 size_t integer_packed_count(const IntegerShape *shape) {
     size_t lists = has_outliers(shape) ? ceil_div(shape->columns, shape->table->panel_width) : 0;
-    return outliers_offset(shape) + lists * sizeof(Outliers) / sizeof(float);
+    return outliers_offset(shape) + lists * list_bytes(shape) / sizeof(float);
 }
 
-Arithmetic integer_packed_arithmetic(const float *packed) {
-    return *(const Arithmetic *)packed;
+IntegerShape integer_packed_shape(const float *packed) {
+    static_assert(sizeof(IntegerShape) <= CACHE_LINE);
+    IntegerShape shape;
+    memcpy(&shape, packed, sizeof shape);
+    return shape;
 }
 
 // int16 comes from float panels, of which a thread holds MAX_PANEL_WIDTH columns at a time.
@@ -59,24 +72,48 @@ typedef struct {
     atomic_bool too_many_outliers;
 } PackJob;
 
-static bool saturates(const int8_t *pair) {
-    return abs(pair[0] + pair[1]) > MAX_PAIR;
+enum { MARKED_COLUMNS = 4, MARKED_STEPS = 16 };
+typedef uint32_t Marks __attribute__((vector_size(MARKED_COLUMNS * sizeof(uint32_t))));
+
+// Gives each column a bit for each of its pairs, which is set if that could saturate.
+static Marks mark_outliers(const int8_t *columns, size_t steps, size_t width) {
+    typedef int16_t Pairs __attribute__((vector_size(sizeof(Marks))));
+    Marks marks = {}, quads;
+    for (size_t step = steps; step-- > 0;) {
+        memcpy(&quads, columns + step * width * 4, sizeof quads);
+        Pairs sums = ((Pairs)quads >> 8) + ((Pairs)(quads << 8) >> 8);
+        Marks saturates = (Marks)((sums > MAX_PAIR) | (sums < -MAX_PAIR));
+        marks = marks << 2 | (saturates >> 15 & 3); // one bit from each half
+    }
+    return marks;
 }
 
 // Takes one weight out of each pair that could saturate. False if there are too many.
-static bool take_outliers(int8_t *panel, size_t steps, size_t width, Outliers *outliers) {
-    uint32_t count = 0;
-    for (size_t i = 0; i < 2 * steps * width; i++) count += saturates(panel + 2 * i);
-    if (count > MIN(steps / STEPS_PER_OUTLIER, MAX_OUTLIERS)) return false;
-    outliers->count = count;
-    for (size_t i = 0; count > 0; i += 2) {
-        if (!saturates(panel + i)) continue;
-        count--;
-        outliers->items[count].depth = (uint16_t)(i / 4 / width * 4 + i % 4);
-        outliers->items[count].column = (uint8_t)(i / 4 % width);
-        outliers->items[count].weight = panel[i];
-        panel[i] = 0;
+static bool take_outliers(const IntegerShape *shape, int8_t *panel, OutlierList *list) {
+    size_t width = shape->table->panel_width, steps = integer_steps(shape);
+    size_t count = 0, zeros = 0, most = most_outliers(shape);
+    Marks marks[MAX_INTEGER_DEPTH / 4 / MARKED_STEPS];
+    for (size_t column = 0; column < width; column++) {
+        size_t first = count, lane = column % MARKED_COLUMNS;
+        for (size_t step = 0; step < steps; step += MARKED_STEPS) {
+            int8_t *quads = panel + (step * width + column) * 4;
+            Marks *marked = &marks[step / MARKED_STEPS];
+            if (lane == 0) *marked = mark_outliers(quads, MIN(MARKED_STEPS, steps - step), width);
+            for (uint32_t set = (*marked)[lane]; set; set &= set - 1) {
+                size_t pair = (size_t)__builtin_ctz(set);
+                int8_t *weight = quads + pair / 2 * width * 4 + pair % 2 * 2;
+                if (count == most) return false;
+                list->items[count++] =
+                    (struct Outlier){(uint16_t)(2 * step + pair), (uint8_t)column, *weight};
+                *weight = 0;
+            }
+        }
+        if (count > first) continue;
+        if (count == most) return false;
+        list->items[count++] = (struct Outlier){.column = (uint8_t)column};
+        zeros++;
     }
+    list->count = count > zeros ? (uint32_t)count : 0;
     return true;
 }
 
@@ -96,10 +133,10 @@ static void pack_byte_columns(void *context, size_t begin, size_t end, int threa
     shape->table->pack_bytes(shape->arithmetic, &part, job->packed + panel_offset(shape, begin),
                              panel_offset(shape, width) - panel_offset(shape, 0),
                              (uint32_t *)job->packed + trailer_offset(shape) + begin);
-    Outliers *outliers = (Outliers *)(job->packed + outliers_offset(shape));
+    char *lists = (char *)(job->packed + outliers_offset(shape));
     for (size_t j = begin; has_outliers(shape) && j < end && !job->too_many_outliers; j += width)
-        if (!take_outliers((int8_t *)(job->packed + panel_offset(shape, j)), integer_steps(shape),
-                           width, &outliers[j / width]))
+        if (!take_outliers(shape, (int8_t *)(job->packed + panel_offset(shape, j)),
+                           (OutlierList *)(lists + j / width * list_bytes(shape))))
             job->too_many_outliers = true;
 }
 
@@ -129,7 +166,7 @@ void integer_pack(const IntegerShape *shape, Team *team, const Matrix *matrix, f
         job.too_many_outliers = false;
         team_for_ranges(team, shape->columns, PACKED_COLUMNS, pack_byte_columns, &job);
     }
-    *(Arithmetic *)packed = job.shape.arithmetic;
+    memcpy(packed, &job.shape, sizeof job.shape);
 }
 
 // ---- Left sides
@@ -139,6 +176,7 @@ typedef struct {
     const IntegerRows *rows;
     float *levels, *buffers;
     RowScale *scales;
+    float *transposed;
 } RowJob;
 
 // An odd number of lines keeps a tile's rows out of each other's cache sets.
@@ -150,9 +188,15 @@ static size_t buffer_count(const IntegerShape *shape) {
     return round_up(shape->depth, LINE_FLOATS);
 }
 
+static size_t transposed_stride(size_t rows) {
+    return rows % (2 * LINE_FLOATS) ? rows : rows + LINE_FLOATS;
+}
+
 size_t integer_left_scratch_count(const IntegerShape *shape, size_t rows, const Team *team) {
+    bool is_transposed = shape->table->quads == QUADS_OF_SMALL_PAIRS; // whatever the arithmetic
     return rows * (row_stride(shape) + sizeof(RowScale) / sizeof(float)) +
-           (size_t)team_size(team) * buffer_count(shape);
+           (size_t)team_size(team) * buffer_count(shape) +
+           is_transposed * (ceil_div(shape->depth, 4) * transposed_stride(rows) + LINE_FLOATS);
 }
 
 static void narrow_rows(void *context, size_t begin, size_t end, int thread) {
@@ -185,6 +229,18 @@ static void copy_byte_rows(void *context, size_t begin, size_t end, int thread) 
     }
 }
 
+static void transpose_steps(void *context, size_t begin, size_t end, int thread) {
+    (void)thread;
+    const RowJob *job = context;
+    size_t rows = job->rows->rows, from = row_stride(job->shape), to = transposed_stride(rows);
+    typedef uint32_t __attribute__((may_alias)) Quad;
+    const Quad *levels = (const Quad *)job->levels;
+    Quad *transposed = (Quad *)job->transposed;
+    for (size_t step = begin; step < end; step++)
+        for (size_t row = 0; row < rows; row++)
+            transposed[step * to + row] = levels[row * from + step] & 0x00FF00FF;
+}
+
 IntegerLeft integer_left(const IntegerShape *shape, Team *team, const IntegerRows *rows,
                          float *scratch) {
     float *levels = scratch + (size_t)team_size(team) * buffer_count(shape);
@@ -192,7 +248,13 @@ IntegerLeft integer_left(const IntegerShape *shape, Team *team, const IntegerRow
                   (RowScale *)(levels + rows->rows * row_stride(shape))};
     team_for_ranges(team, rows->rows, ceil_div(TASK_NUMBERS, MAX(shape->depth, 1)),
                     rows->type == TYPE_FLOAT32 ? narrow_rows : copy_byte_rows, &job);
-    return (IntegerLeft){levels, row_stride(shape), job.scales};
+    job.transposed = (float *)(job.scales + rows->rows);
+    if (has_outliers(shape))
+        team_for_ranges(team, integer_steps(shape),
+                        round_up(ceil_div(TASK_NUMBERS, MAX(rows->rows, 1)), LINE_FLOATS),
+                        transpose_steps, &job);
+    return (IntegerLeft){levels, row_stride(shape), job.scales, job.transposed,
+                         transposed_stride(rows->rows)};
 }
 
 Product integer_product(const IntegerShape *shape, const IntegerLeft *left, const float *packed,
@@ -208,6 +270,8 @@ Product integer_product(const IntegerShape *shape, const IntegerLeft *left, cons
     if (shape->arithmetic == ARITHMETIC_INT16) product.epilogue.scale = trailer;
     if (shape->arithmetic == ARITHMETIC_INT8_QUADS) // only these levels have a zero
         product.epilogue.integers.totals = (const uint32_t *)trailer;
-    if (has_outliers(shape)) product.outliers = (const Outliers *)(packed + outliers_offset(shape));
+    if (has_outliers(shape))
+        product.outliers = (Outliers){(const OutlierList *)(packed + outliers_offset(shape)),
+                                      list_bytes(shape), left->transposed, left->transposed_stride};
     return product;
 }

@@ -16,6 +16,7 @@ typedef struct {
     const Kernels *table;
     Arithmetic arithmetic;
     size_t depth, columns;
+    bool expects_few_rows; // as in a decoder's steps; it changes the speed alone
 } IntegerShape;
 
 // The depth in elements of 32 bits, for Products.
@@ -35,7 +36,7 @@ size_t integer_pack_scratch_count(const IntegerShape *shape, const Team *team);
 // Falls back from quads to pairs where too many weights would saturate. Results are the same.
 void integer_pack(const IntegerShape *shape, Team *team, const Matrix *matrix, float *packed,
                   float *scratch);
-Arithmetic integer_packed_arithmetic(const float *packed);
+IntegerShape integer_packed_shape(const float *packed);
 
 // ---- Left sides
 
@@ -54,6 +55,8 @@ typedef struct {
     const float *levels;
     size_t stride;
     const RowScale *scales;
+    const float *transposed; // filled only for an arithmetic that has outliers
+    size_t transposed_stride;
 } IntegerLeft;
 
 // The result lies in the scratch, which takes this many floats. Columns do not matter.

@@ -70,6 +70,35 @@ typedef enum {
 
 enum { MAX_PAIR = INT16_MAX / UINT8_MAX };
 
+// The int8 that were taken out of a panel of quads, because its tiles would saturate on them. Each
+// was the first of its pair. They are in the order of their columns, and if there are any, every
+// column has one.
+typedef struct {
+    uint32_t count;
+    struct Outlier {
+        uint16_t pair; // half the depth
+        uint8_t column;
+        int8_t weight;
+    } items[];
+} OutlierList;
+
+// What starts the sums of such panels. Zeroed is none.
+typedef struct {
+    const OutlierList *list;
+    size_t list_bytes; // from one panel's to the next one's
+    // The left side without the second byte of each pair, and transposed, so that an outlier meets
+    // a vector of rows at once. A vector of padding follows it.
+    const float *left;
+    size_t left_stride;
+} Outliers;
+
+static inline Outliers outliers_at(Outliers outliers, size_t row, size_t panel) {
+    if (!outliers.list) return outliers;
+    outliers.list = (const void *)((const char *)outliers.list + panel * outliers.list_bytes);
+    outliers.left += row;
+    return outliers;
+}
+
 // Some rows times one panel: `depth` rows of panel_width elements each. Strides count floats.
 typedef struct {
     Arithmetic arithmetic;
@@ -80,6 +109,7 @@ typedef struct {
     float *out;
     size_t out_stride;
     bool resume;              // go on from the sums in `out`
+    Outliers outliers;        // without `resume`
     const Epilogue *epilogue; // may be nullptr
     const float *next_panel; // as many bytes as this one has are prefetched from it; may be nullptr
 } PanelProduct;

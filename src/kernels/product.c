@@ -99,23 +99,6 @@ static bool has_effect(const Epilogue *epilogue) {
            epilogue->activation;
 }
 
-// Starts the sums of a panel's columns from its outliers, if it has any.
-static bool start_from_outliers(const Product *product, Range rows, Range columns, size_t width) {
-    const Outliers *outliers =
-        product->outliers ? &product->outliers[columns.first / width] : nullptr;
-    if (!outliers || outliers->count == 0) return false;
-    for (size_t row = rows.first; row < rows.first + rows.count; row++) {
-        const uint8_t *left = (const uint8_t *)(product->left + row * product->left_stride);
-        int32_t sums[MAX_PANEL_WIDTH] = {};
-        for (size_t i = 0; i < outliers->count; i++)
-            sums[outliers->items[i].column] +=
-                left[outliers->items[i].depth] * outliers->items[i].weight;
-        memcpy(product->out + row * product->out_stride + columns.first, sums,
-               columns.count * sizeof *sums);
-    }
-    return true;
-}
-
 // `after` is the panel that comes after these.
 static void multiply_panels(const Job *job, const Task *task, Range depth, const float *panels,
                             size_t panel_stride, const float *after) {
@@ -126,18 +109,18 @@ static void multiply_panels(const Job *job, const Task *task, Range depth, const
     for (size_t column = task->columns.first; column < end; column += width) {
         Epilogue epilogue = epilogue_at(product->epilogue, task->rows.first, column);
         const float *next = column + width < end ? panels + panel_stride : after;
-        Range columns = {column, MIN(width, end - column)};
         job->table->multiply(&(PanelProduct){
             .arithmetic = job->products.arithmetic,
             .rows = task->rows.count,
             .depth = depth.count,
-            .columns = columns.count,
+            .columns = MIN(width, end - column),
             .left = product->left + task->rows.first * product->left_stride + depth.first,
             .left_stride = product->left_stride,
             .panel = panels,
             .out = product->out + task->rows.first * product->out_stride + column,
             .out_stride = product->out_stride,
-            .resume = depth.first > 0 || start_from_outliers(product, task->rows, columns, width),
+            .resume = depth.first > 0,
+            .outliers = outliers_at(product->outliers, task->rows.first, column / width),
             .epilogue = finishes ? &epilogue : nullptr,
             .next_panel = product->right.panels ? next : nullptr,
         });

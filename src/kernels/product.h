@@ -41,18 +41,6 @@ void matrix_pack(const Kernels *table, Team *team, const Matrix *matrix, size_t 
 void matrix_pack_piece(const Kernels *table, const Matrix *matrix, Range depth, Range columns,
                        float *panels, size_t panel_stride);
 
-enum { MAX_OUTLIERS = 31 };
-
-// The few int8 that were taken out of a panel of quads, because its tiles would saturate on them.
-typedef struct {
-    uint32_t count;
-    struct {
-        uint16_t depth; // in bytes
-        uint8_t column;
-        int8_t weight;
-    } items[MAX_OUTLIERS];
-} Outliers;
-
 // out = epilogue(left * right). Strides count floats.
 typedef struct {
     const float *left;
@@ -62,7 +50,7 @@ typedef struct {
     float *out;
     size_t out_stride;
     Epilogue epilogue;
-    const Outliers *outliers; // of each panel; may be nullptr
+    Outliers outliers; // with the first panel's list, and the first row
 } Product;
 
 // Products whose left sides are all [rows, depth], to run as one job.

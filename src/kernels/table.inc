@@ -45,6 +45,7 @@ typedef int32_t VecInts __attribute__((vector_size(sizeof(Vec))));
 #include "kernels/arrays.inc"
 #include "kernels/epilogue.inc"
 #include "kernels/narrow.inc"
+#include "kernels/outliers.inc"
 #include "kernels/pack.inc"
 #include "kernels/tiles.inc"
 #include "kernels/winograd.inc"

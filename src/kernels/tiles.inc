@@ -4,8 +4,8 @@
 typedef struct {
     const float *left, *panel;
     float *out;
-    size_t left_stride, out_stride, depth;
-    bool resume;
+    const float *start; // the sums so far; nullptr for zeros
+    size_t left_stride, out_stride, start_stride, depth;
     // It prefetches depth * fetch_step bytes from here. The step is even, and at most a panel's
     // row.
     const char *fetch;
@@ -33,8 +33,8 @@ INLINE void tile_of(Method method, size_t rows, size_t vectors, const Tile *tile
     Vec sums[TILE_ROWS][PANEL_VECTORS], right[PANEL_VECTORS];
     UNROLL
     for (size_t i = 0; i < rows * vectors; i++) {
-        const float *from = out + i / vectors * out_stride + i % vectors * LANES;
-        sums[i / vectors][i % vectors] = tile->resume ? vec_load(from) : vec_zero();
+        size_t offset = i / vectors * tile->start_stride + i % vectors * LANES;
+        sums[i / vectors][i % vectors] = tile->start ? vec_load(tile->start + offset) : vec_zero();
     }
 #pragma GCC unroll 1
     for (size_t k = tile->depth; k > 0; k--, left++, panel += pitch, fetch += step) {
@@ -118,9 +118,10 @@ static TileKernel *const TILES[ARITHMETIC_COUNT] = {
 static void run_ragged_tile(TileKernel *run_tile, size_t rows, size_t columns, Tile tile) {
     float spare[TILE_ROWS][PANEL_WIDTH] = {}, *out = tile.out;
     size_t stride = tile.out_stride;
-    for (size_t row = 0; tile.resume && row < rows; row++)
-        memcpy(spare[row], out + row * stride, columns * sizeof *out);
-    tile.out = (float *)spare, tile.out_stride = PANEL_WIDTH;
+    for (size_t row = 0; tile.start && row < rows; row++)
+        memcpy(spare[row], tile.start + row * tile.start_stride, columns * sizeof *out);
+    tile.start = tile.out = (float *)spare;
+    tile.start_stride = tile.out_stride = PANEL_WIDTH;
     run_tile(rows, ceil_div(columns, LANES), &tile);
     for (size_t row = 0; row < rows; row++)
         memcpy(out + row * stride, spare[row], columns * sizeof *out);
@@ -156,7 +157,6 @@ static void multiply(const PanelProduct *p) {
                  .left_stride = p->left_stride,
                  .out_stride = p->out_stride,
                  .depth = p->depth,
-                 .resume = p->resume,
                  .fetch = (const char *)(p->next_panel ? p->next_panel : p->panel),
                  .fetch_step = p->next_panel ? 2 * ceil_div(row_bytes / 2, tiles) : 0};
     if (e) {
@@ -164,10 +164,21 @@ static void multiply(const PanelProduct *p) {
         prefetch_columns(e->bias);
         prefetch_columns(e->integers.totals);
     }
-    for (size_t i = 0, row = 0; i < tiles; i++) {
+    bool has_outliers =
+        QUADS == QUADS_OF_SMALL_PAIRS && !p->resume && p->outliers.list && p->outliers.list->count;
+    OutlierSums outlier_sums;
+    tile.start_stride = has_outliers ? PANEL_WIDTH : p->out_stride;
+    for (size_t i = 0, row = 0, summed = 0, first_summed = 0; i < tiles; i++) {
         size_t rows = least + (i < longer);
         tile.left = p->left + row * p->left_stride;
         tile.out = p->out + row * p->out_stride;
+        tile.start = p->resume ? tile.out : nullptr;
+        if (has_outliers && row + rows > summed) {
+            first_summed = row;
+            summed = MIN(row + OUTLIER_ROWS, p->rows);
+            sum_outliers(outliers_at(p->outliers, row, 0), summed - row, outlier_sums);
+        }
+        if (has_outliers) tile.start = outlier_sums[row - first_summed];
         // Another core may hold the output's lines, having read them last.
         if (e || p->next_panel) prefetch_rows(tile.out, p->out_stride, rows, true);
         if (e && e->residual)

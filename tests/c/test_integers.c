@@ -23,7 +23,7 @@ static Product prepare(Arena *arena, Team *team, IntegerShape *shape, const Inte
     float *packed = guarded_bytes(arena, integer_packed_count(shape) * sizeof(float));
     integer_pack(shape, team, &matrix, packed,
                  floats_of_scratch(arena, integer_pack_scratch_count(shape, team)));
-    shape->arithmetic = integer_packed_arithmetic(packed);
+    *shape = integer_packed_shape(packed);
     float *scratch = floats_of_scratch(arena, integer_left_scratch_count(shape, rows->rows, team));
     IntegerLeft left = integer_left(shape, team, rows, scratch);
     return integer_product(shape, &left, packed,
@@ -119,6 +119,26 @@ TEST(quads_are_exact_with_a_few_large_pairs) {
         memset((void *)rows.data, UINT8_MAX, depth);
         assert_int_equal(check_byte_sums(table, sizes, &rows,
                                          matrix_over(weights, TYPE_INT8, sizes, true),
+                                         random_bytes(&arena, sizes.columns, &seed)),
+                         table->quads ? ARITHMETIC_INT8_QUADS : ARITHMETIC_INT8_PAIRS);
+    }
+}
+
+// Like rotated weights, about one pair in fifty is large. The row counts fill each number of
+// vectors.
+TEST(quads_are_exact_with_many_large_pairs) {
+    const Kernels *table = *state;
+    uint64_t seed = 6;
+    for (size_t count = 1; count < 120; count += count < 50 ? 9 : 41) {
+        SCOPED_ARENA Arena arena = {};
+        Sizes sizes = {count, 391, 21};
+        int8_t *weights = guarded_bytes(&arena, sizes.depth * sizes.columns);
+        for (size_t i = 0; i < sizes.depth * sizes.columns; i++)
+            weights[i] = (int8_t)((int)(random_bits(&seed) % 151) - 75);
+        IntegerRows rows = {count, random_bytes(&arena, count * sizes.depth, &seed), TYPE_UINT8,
+                            .zeros = random_bytes(&arena, count, &seed), .zero_count = count};
+        assert_int_equal(check_byte_sums(table, sizes, &rows,
+                                         matrix_over(weights, TYPE_INT8, sizes, count % 2),
                                          random_bytes(&arena, sizes.columns, &seed)),
                          table->quads ? ARITHMETIC_INT8_QUADS : ARITHMETIC_INT8_PAIRS);
     }
@@ -269,6 +289,7 @@ int main(void) {
     struct CMUnitTest tests[] = {
         cmocka_unit_test(byte_sums_are_exact_for_every_type_and_order),
         cmocka_unit_test(quads_are_exact_with_a_few_large_pairs),
+        cmocka_unit_test(quads_are_exact_with_many_large_pairs),
         cmocka_unit_test(the_largest_byte_sums_neither_saturate_nor_wrap),
         cmocka_unit_test(floats_are_quantized_row_by_row),
         cmocka_unit_test(int16_products_keep_their_error_bound),

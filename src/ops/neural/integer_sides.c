@@ -25,9 +25,10 @@ static Status pack(OpCall *call, const Matrix *matrix, Constant *constant, Integ
 Status integer_right_side(OpCall *call, const Matrix *matrix, size_t depth, size_t columns,
                           Constant *constant, IntegerRight *right) {
     right->shape = integer_shape(kernels(), matrix->type, depth, columns);
+    right->shape.expects_few_rows = call->host && call->host->keeps_caches;
     right->packed = constant ? constant_copy(constant, LAYOUT_INTEGER_PANELS) : nullptr;
     if (!right->packed) TRY(pack(call, matrix, constant, right));
-    right->shape.arithmetic = integer_packed_arithmetic(right->packed);
+    right->shape = integer_packed_shape(right->packed);
     return OK;
 }
 
