@@ -35,27 +35,28 @@ static double multiply(void) {
     return 2.0 * STEPS * SUMS * VECTOR_BYTES / sizeof(float);
 }
 
-#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
-// The instruction sums groups of products into each 32-bit lane.
-#define DOT_PRODUCTS(name, instruction, bytes)                                                     \
+// The instructions sum groups of products into each 32-bit lane of operand 0, and may overwrite 1.
+#define DOT_PRODUCTS(name, instructions, bytes)                                                    \
     static double name(void) {                                                                     \
-        Vector sums[SUMS] = {}, factor = (Vector){} + opaque;                                      \
+        Vector sums[SUMS] = {}, factor = (Vector){} + opaque, spare;                               \
         for (int step = 0; step < STEPS; step++) {                                                 \
             _Pragma("GCC unroll 12") for (int i = 0; i < SUMS; i++) __asm__ volatile(              \
-                instruction " %1, %1, %0" : "+x"(sums[i]) : "x"(factor));                          \
+                instructions : "+x"(sums[i]), "=&x"(spare) : "x"(factor));                         \
         }                                                                                          \
         return 2.0 * STEPS * SUMS * VECTOR_BYTES / (bytes);                                        \
     }
-#ifdef __AVX512VNNI__
-DOT_PRODUCTS(multiply_int16, "vpdpwssd", 2)
-DOT_PRODUCTS(multiply_int8, "vpdpbusd", 1)
+
+#if defined(__AVX512VNNI__)
+DOT_PRODUCTS(multiply_int16, "vpdpwssd %2, %2, %0", 2)
+DOT_PRODUCTS(multiply_int8, "vpdpbusd %2, %2, %0", 1)
+#elif defined(__AVXVNNI__)
+DOT_PRODUCTS(multiply_int16, "%{vex%} vpdpwssd %2, %2, %0", 2)
+DOT_PRODUCTS(multiply_int8, "%{vex%} vpdpbusd %2, %2, %0", 1)
+#elif defined(__AVX2__)
+DOT_PRODUCTS(multiply_int16, "vpmaddwd %2, %2, %1; vpaddd %1, %0, %0", 2)
+DOT_PRODUCTS(multiply_int8, "vpmaddubsw %2, %2, %1; vpmaddwd %2, %1, %1; vpaddd %1, %0, %0", 1)
 #else
-DOT_PRODUCTS(multiply_int16, "%{vex%} vpdpwssd", 2)
-DOT_PRODUCTS(multiply_int8, "%{vex%} vpdpbusd", 1)
-#endif
-#else
-// Without such instructions, an exact sum of either kind takes one multiplier for 16 bits of a
-// side.
+// An estimate: an exact sum of either kind takes one multiplier for 16 bits of a side.
 static double multiply_int16(void) {
     return 2 * multiply();
 }

@@ -122,7 +122,7 @@ def llama(job: Job) -> Generate:
     import llama_cpp
 
     threads = {"n_threads": job["threads"], "n_threads_batch": job["threads"]}
-    model = llama_cpp.Llama(job["path"], flash_attn=job["flash"], verbose=False, **threads)
+    model = llama_cpp.Llama(job["path"], n_ctx=0, flash_attn=job["flash"], verbose=False, **threads)
 
     def generate(ids: list[int]) -> list[int]:
         model.reset()
