@@ -75,10 +75,10 @@ static Status write_through(OutputFile *file) {
 }
 
 Status output_close_stream(OutputFile *file) {
-    if (file->replaces) TRY(write_through(file));
+    Status status = file->replaces ? write_through(file) : OK;
     FILE *stream = file->stream;
     file->stream = nullptr;
-    return fclose(stream) == 0 ? OK : fail_errno("write", file->path);
+    return fclose(stream) == 0 ? status : fail_errno("write", file->path);
 }
 
 Status output_commit(OutputFile *file) {
