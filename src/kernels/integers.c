@@ -32,8 +32,8 @@ static size_t outliers_offset(const IntegerShape *shape) {
     return trailer_offset(shape) + round_up(shape->columns, shape->table->panel_width);
 }
 
-// With many more than three in 64 pairs, the arithmetic of pairs is faster. For a few rows, which
-// wait on memory, that is so much sooner. Each column may also need an outlier of zero.
+// Past this many, the arithmetic of pairs is faster. A few rows wait on memory, so quads gain them
+// little. Each column may also need an outlier of zero.
 static size_t most_outliers(const IntegerShape *shape) {
     size_t width = shape->table->panel_width, pairs = 2 * integer_steps(shape) * width;
     return (shape->expects_few_rows ? pairs / 256 : pairs * 3 / 64) + width;
