@@ -3,7 +3,6 @@
 #include "kernels/integers.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
 
 enum { PACKED_COLUMNS = 2 * MAX_PANEL_WIDTH, TASK_NUMBERS = 4096 };
 enum { LINE_FLOATS = CACHE_LINE / sizeof(float) };
@@ -188,6 +187,7 @@ static size_t buffer_count(const IntegerShape *shape) {
     return round_up(shape->depth, LINE_FLOATS);
 }
 
+// An even number of lines would crowd the steps into few cache sets.
 static size_t transposed_stride(size_t rows) {
     return rows % (2 * LINE_FLOATS) ? rows : rows + LINE_FLOATS;
 }
